@@ -3,8 +3,8 @@
 # Prometheus that scrapes the real agent. Arguments go to pytest.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
-# shellcheck source=scripts/kubernetes-tools.sh
-source scripts/kubernetes-tools.sh
+# shellcheck source=scripts/tools.sh
+source scripts/tools.sh
 
 use_python dashboards "$(cat dashboards/src/requirements.txt)" mypy==2.5.0 pytest==8.4.2
 mypy --strict --cache-dir target/mypy-dashboards dashboards/src

@@ -2,8 +2,8 @@
 # Lints and renders everything in deploy/, and has a real kube-apiserver on loopback validate the manifests.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
-# shellcheck source=scripts/kubernetes-tools.sh
-source scripts/kubernetes-tools.sh
+# shellcheck source=scripts/tools.sh
+source scripts/tools.sh
 
 use_tools kubernetes-helm kubernetes-client kubernetes-server etcd docker-compose
 use_python deploy-check pytest==8.4.2 PyYAML==6.0.3 cloudcoil==0.6.0 cloudcoil.models.prometheus_operator==0.80.1.0

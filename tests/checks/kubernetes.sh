@@ -2,8 +2,8 @@
 # Runs the agent against a real kube-apiserver on loopback: the pod and node watches, Events, and outages.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
-# shellcheck source=scripts/kubernetes-tools.sh
-source scripts/kubernetes-tools.sh
+# shellcheck source=scripts/tools.sh
+source scripts/tools.sh
 
 use_tools kubernetes-client kubernetes-server etcd
 use_python kubernetes-check pytest==8.4.2

@@ -8,8 +8,8 @@ export LAB_WORK=${LAB_WORK:-${XDG_CACHE_HOME:-$HOME/.cache}/memcliff-lab}
 export LAB_PORT=${LAB_PORT:-22022}
 export MEMCLIFF_TOOLS=${MEMCLIFF_TOOLS:-$LAB_WORK/tools}
 mkdir -p "$LAB_WORK"
-# shellcheck source=scripts/kubernetes-tools.sh
-source "$REPOSITORY/scripts/kubernetes-tools.sh"
+# shellcheck source=scripts/tools.sh
+source "$REPOSITORY/scripts/tools.sh"
 
 step() { echo "[$(date +%T)] $*"; }
 

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sourced: installs pinned Kubernetes tools from conda-forge into target/tools and puts them on PATH.
+# Sourced: installs pinned tools, from conda-forge or PyPI, into target/tools and puts them on PATH.
 
 TOOLS=${MEMCLIFF_TOOLS:-$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)/target/tools}
 KUBERNETES_VERSION=1.34.3
