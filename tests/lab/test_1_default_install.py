@@ -180,7 +180,7 @@ def test_an_alert_and_an_event_come_before_the_bus_error(namespace: str) -> None
 
     warnings = [event for event in events(namespace, "leaking") if event["reason"] == "SharedMemoryRunningOut"]
     leads = {died - seconds(event["metadata"]["creationTimestamp"]): event for event in warnings}
-    note(f"Event {max(leads):.0f} s before: {leads[max(leads)]['message']}")
+    note(f"The Event came {max(leads):.0f} s before. Its last repeat said: {leads[max(leads)]['message']}")
     assert max(leads) > 0
 
 

@@ -21,7 +21,7 @@ def host_pid(pattern: str) -> int:
 
 
 def agent_holds_the_driver() -> bool:
-    return "nvidiactl" in guest("ls -l /proc/$(pgrep --exact --oldest memcliff)/fd")
+    return "libnvidia-ml" in guest("cat /proc/$(pgrep --exact --oldest memcliff)/maps")
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -42,12 +42,12 @@ def gpu_node(namespace: str, tmp_path_factory: pytest.TempPathFactory) -> Iterat
     guest(f"cat > {DRIVER}/state", stdin="gpu total=16Gi\n" + "".join(processes))
     yield
     kubectl("label", "node/lab", "nvidia.com/gpu.present-", "nvidia.com/gpu-driver-upgrade-state-")
-    kubectl("taint", "node/lab", "nvidia.com/gpu-")
+    kubectl("taint", "node", "lab", "nvidia.com/gpu-")
 
 
 def test_the_nodes_label_chooses_the_daemonset() -> None:
     assert "runtimeClassName" not in agent_pod("agent")["spec"]
-    kubectl("taint", "node/lab", "nvidia.com/gpu=present:NoSchedule")
+    kubectl("taint", "node", "lab", "nvidia.com/gpu=present:NoSchedule")
     kubectl("label", "node/lab", "nvidia.com/gpu.present=true")
     assert agent_pod("gpu-agent")["spec"]["runtimeClassName"] == "nvidia"
 
@@ -57,11 +57,11 @@ def test_vram_by_pod(namespace: str) -> None:
     for name, size in HELD.items():
         labels = f'namespace="{namespace}",pod="{name}",container="main",UUID="{card["UUID"]}"'
         expect(f"memcliff_container_gpu_memory_bytes{{{labels}}} == {size * GIB}")
-    expect(f'ALERTS{{alertname="MemcliffGpuJobHasDefaultShm",namespace="{namespace}",pod="victim"}}')
+    expect(f'ALERTS{{alertname="MemcliffGpuJobHasDefaultShm",namespace="{namespace}",workload="victim"}}')
 
 
 def test_the_agent_lets_go_during_a_driver_upgrade() -> None:
-    eventually("NVML to be open", agent_holds_the_driver)
+    eventually("NVML to be loaded", agent_holds_the_driver)
     kubectl("label", "node/lab", "nvidia.com/gpu-driver-upgrade-state=pod-restart-required")
     expect('memcliff_source_state{source="gpu",state="paused"} == 1')
     assert not agent_holds_the_driver()
