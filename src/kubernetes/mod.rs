@@ -7,9 +7,9 @@ mod api;
 mod events;
 mod node;
 mod notices;
-mod objects;
+pub mod objects;
 mod outbox;
-mod pods;
+pub mod pods;
 mod watch;
 mod workload;
 
@@ -72,6 +72,7 @@ impl Cluster {
             )?;
             ensure!(is_object_name(name), "kubernetes.node_name: {name:?} cannot be the name of a node");
             failures.insert(Task::Pods, Fault::new(FaultKind::Other, NOT_LISTED));
+            health.expect_late_start();
         } else {
             health.declare(SourceState::Disabled, "kubernetes.enabled is false");
         }

@@ -29,12 +29,12 @@ impl Object for Pod {
 }
 
 #[derive(PartialEq)]
-struct Entry {
-    metadata: Arc<PodMetadata>,
+pub struct Entry {
+    pub metadata: Arc<PodMetadata>,
     /// The UID of the Job that made it.
     job: Option<String>,
     has_failed: bool,
-    bad_annotation: Option<Arc<str>>,
+    pub bad_annotation: Option<Arc<str>>,
 }
 
 #[derive(Default)]
@@ -57,7 +57,7 @@ struct Pods<'a> {
     changed: Notify,
 }
 
-pub async fn follow(client: &Client, cluster: &Cluster, node: &str, label_keys: &[String]) {
+pub(super) async fn follow(client: &Client, cluster: &Cluster, node: &str, label_keys: &[String]) {
     let pods = Pods { cluster, label_keys, table: Mutex::default(), changed: Notify::new() };
     let field_selector = format!("spec.nodeName={node},status.phase!=Succeeded");
     let watch = Watch { client, path: "/api/v1/pods", field_selector };
@@ -183,7 +183,7 @@ fn key(pod: &Pod) -> PodKey {
     (pod.metadata.namespace.as_str().into(), pod.metadata.name.as_str().into())
 }
 
-fn describe(pod: &Pod, label_keys: &[String]) -> Entry {
+pub fn describe(pod: &Pod, label_keys: &[String]) -> Entry {
     let container = |container: &Container| ContainerMetadata {
         name: container.name.clone(),
         memory_request: container.resources.requests.memory.as_deref().and_then(parse_quantity),

@@ -85,6 +85,11 @@ impl Health {
         }
     }
 
+    /// For a source whose first answer cannot be there at the first sample, so that being down then is no news.
+    pub fn expect_late_start(&mut self) {
+        self.logged = Some(SourceState::Down);
+    }
+
     pub fn record(&mut self, outcome: Outcome, duration: Duration) {
         let now = Instant::now();
         self.count(outcome.faults, now);

@@ -103,8 +103,7 @@ impl Sampler {
         let pace = Pace::new(&self.sampling, (now - self.started).as_secs_f64());
         let patience = if std::mem::take(&mut self.is_first) { FIRST_WAIT } else { self.sampling.interval / 4 };
 
-        let paused = self.shared.gpu_paused();
-        self.gpu.start(|| Some(GpuRequest { paused }));
+        self.gpu.start(|| Some(GpuRequest { pause_reason: self.shared.gpu_pause_reason() }));
         let node = timed(&mut self.node, NodeSource::read);
         self.gpu.wait(now + patience);
         let gpus = self.gpu.report().cloned().unwrap_or_default();
@@ -114,9 +113,10 @@ impl Sampler {
         gpu_pids.dedup();
 
         let mut cgroups = timed(&mut self.cgroup, |source, outcome| source.read(&pace, &node, &gpu_pids, outcome));
-        self.start_workers(pace, &node, &cgroups, &gpu_pids);
+        let pids_hidden = self.pids_hidden(&cgroups);
+        self.start_workers(pace, &node, &cgroups, &gpu_pids, pids_hidden);
         self.process.wait(Instant::now() + patience);
-        self.attach_processes(&mut cgroups);
+        self.attach_processes(&mut cgroups, pids_hidden);
         self.start_cuda(pace, &node, &cgroups, &gpu_pids);
         let deadline = Instant::now() + patience;
         self.tmpfs.wait(deadline);
@@ -143,13 +143,19 @@ impl Sampler {
         }
     }
 
-    fn start_workers(&mut self, pace: Pace, node: &NodeSample, cgroups: &[CgroupSample], gpu_pids: &[u32]) {
+    fn start_workers(
+        &mut self,
+        pace: Pace,
+        node: &NodeSample,
+        cgroups: &[CgroupSample],
+        gpu_pids: &[u32],
+        pids_hidden: bool,
+    ) {
         let with_members = || {
             let all = cgroups.iter().zip(self.cgroup.0.subtrees());
             let awake = all.filter(|(cgroup, _)| self.sandboxes.binary_search(&cgroup.id).is_err());
             awake.filter_map(|(cgroup, subtree)| Some((cgroup, cgroup.members.clone()?, subtree.clone())))
         };
-        let pids_hidden = self.pids_hidden(cgroups);
         self.tmpfs.start(|| {
             let viewers = with_members().map(|(cgroup, members, subtree)| Viewer {
                 id: cgroup.id,
@@ -200,8 +206,8 @@ impl Sampler {
             || (!self.in_host_pid_namespace && unseen() > 0 && unseen() * 2 >= running().count())
     }
 
-    fn attach_processes(&self, cgroups: &mut [CgroupSample]) {
-        let hidden = !self.in_host_pid_namespace && self.pids_hidden(cgroups);
+    fn attach_processes(&self, cgroups: &mut [CgroupSample], pids_hidden: bool) {
+        let hidden = !self.in_host_pid_namespace && pids_hidden;
         for cgroup in cgroups {
             cgroup.processes = self.process.report().and_then(|report| report.summaries.get(&cgroup.id)).cloned();
             cgroup.members.take_if(|members| hidden && members.count() == 0);

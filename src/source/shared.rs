@@ -25,6 +25,15 @@ impl Shared {
     }
 
     pub fn gpu_paused(&self) -> bool {
-        self.gpu_paused_by_request.load(Relaxed) || self.cluster.gpu_maintenance().is_some()
+        self.gpu_pause_reason().is_some()
+    }
+
+    /// The label comes first, since no command ends a pause that it asks for.
+    pub fn gpu_pause_reason(&self) -> Option<String> {
+        match self.cluster.gpu_maintenance() {
+            Some(label) => Some(format!("NVML is let go while the node has the label {label}")),
+            None => (self.gpu_paused_by_request.load(Relaxed))
+                .then(|| "NVML is let go on request; `memcliff resume-gpu` or SIGUSR2 resumes".to_owned()),
+        }
     }
 }

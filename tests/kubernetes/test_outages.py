@@ -18,6 +18,7 @@ def test_the_server_goes_away_and_comes_back(stage: Stage) -> None:
     pod = stage.add_pod("steady", labels={"team": "vision"})
     stage.start_agent()
     stage.expect_state("up")
+    assert not [line for line in stage.log().splitlines() if "WARN" in line and "kubernetes" in line]
     lines_before = len(stage.log().splitlines())
     stage.server.stop()
     try:

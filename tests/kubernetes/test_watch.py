@@ -128,5 +128,6 @@ def test_the_gpu_operators_labels_make_the_agent_let_go(stage: Stage) -> None:
     label("gpu-driver-upgrade-state", "pod-restart-required")
     stage.expect_state("paused", "gpu")
     eventually("NVML to be closed", lambda: not holds_driver())
+    assert "the label nvidia.com/gpu-driver-upgrade-state=pod-restart-required" in stage.log()
     label("gpu-driver-upgrade-state", "upgrade-done")
     stage.expect_state("up", "gpu")

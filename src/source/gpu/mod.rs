@@ -25,7 +25,7 @@ const REST_PER_OPENING: u32 = 20;
 const LONGEST_STRETCHED_REST: Duration = Duration::from_secs(30);
 
 pub struct GpuRequest {
-    pub paused: bool,
+    pub pause_reason: Option<String>,
 }
 
 pub struct GpuSource {
@@ -69,12 +69,12 @@ impl GpuSource {
         }
     }
 
-    fn pause(&mut self) -> Reading {
+    fn pause(&mut self, reason: String) -> Reading {
         self.session = None;
         self.loader.unload();
         self.rest = None;
         self.retry_after = Duration::ZERO;
-        Reading::empty(SourceState::Paused, "NVML is let go on request; `memcliff resume-gpu` or SIGUSR2 resumes")
+        Reading::empty(SourceState::Paused, reason)
     }
 
     fn take_reading(&mut self, faults: &mut Faults) -> Reading {
@@ -134,10 +134,10 @@ impl BlockingSource for GpuSource {
 
     fn read(&mut self, request: GpuRequest, round: &mut Round) -> Vec<GpuSample> {
         self.rest.take_if(|(_, until)| Instant::now() >= *until);
-        let reading = match &self.rest {
-            _ if request.paused => self.pause(),
-            Some((last, _)) => last.clone(),
-            None => self.take_reading(&mut round.outcome.faults),
+        let reading = match (request.pause_reason, &self.rest) {
+            (Some(reason), _) => self.pause(reason),
+            (None, Some((last, _))) => last.clone(),
+            (None, None) => self.take_reading(&mut round.outcome.faults),
         };
         round.outcome.verdict = reading.verdict;
         reading.gpus
