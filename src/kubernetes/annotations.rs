@@ -60,9 +60,6 @@ fn quoted(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
     use super::*;
     use crate::sample::ContainerMetadata;
 
@@ -98,16 +95,6 @@ mod tests {
             let (pod, problem) = read(&[(key, value)]);
             assert!(problem.unwrap().contains(expected), "{key}");
             assert_eq!(pod, read(&[]).0);
-        }
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
-
-        #[test]
-        fn a_complaint_is_short_plain_text(value in "(?s).{0,300}", key in "disable-alerts|memory-limit") {
-            let problem = read(&[(&key, &value)]).1.unwrap_or_default();
-            prop_assert!(problem.len() < 600 && !problem.contains(char::is_control));
         }
     }
 }

@@ -151,9 +151,6 @@ pub fn parse_quantity(text: &str) -> Option<u64> {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
     use super::*;
 
     #[test]
@@ -179,16 +176,5 @@ mod tests {
         let json = r#"{"annotations": {"example.com/manifest": "long", "memcliff/disable-alerts": "all"}}"#;
         let metadata: Metadata = serde_json::from_str(json).unwrap();
         assert_eq!(Vec::from_iter(metadata.annotations.keys()), ["memcliff/disable-alerts"]);
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
-
-        #[test]
-        fn whole_quantities_are_exact_and_junk_is_refused(count in 0u64..1 << 30, junk in "\\PC{0,8}") {
-            prop_assert_eq!(parse_quantity(&format!("{count}Mi")), Some(count << 20));
-            prop_assert_eq!(parse_quantity(&format!("{count}k")), Some(count * 1000));
-            prop_assert_eq!(parse_quantity(&format!("{count}?{junk}")), None);
-        }
     }
 }

@@ -189,6 +189,27 @@ mod tests {
         assert_eq!(connections.open().len(), capacity());
     }
 
+    #[tokio::test(start_paused = true)]
+    async fn each_phase_has_its_own_time_out() {
+        let connections = Connections::default();
+        let seconds_allowed = async |prepare: fn(&Connection)| {
+            let connection = connections.admit([127, 0, 0, 1].into());
+            tokio::time::sleep(Duration::from_secs(4)).await;
+            prepare(&connection);
+            let started = Instant::now();
+            connection.closed().await;
+            started.elapsed().as_secs()
+        };
+        assert_eq!(seconds_allowed(|_| {}).await, 10 - 4);
+        assert_eq!(seconds_allowed(Connection::begin_request).await, 30);
+        assert_eq!(seconds_allowed(|connection| connection.enter(Phase::Sending { serial: 1, bytes: 1 })).await, 30);
+        let answer = |connection: &Connection| {
+            connection.begin_request();
+            connection.end_request_unless_sending();
+        };
+        assert_eq!(seconds_allowed(answer).await, 90);
+    }
+
     #[test]
     fn the_readers_of_the_oldest_bodies_are_closed() {
         let connections = Connections::default();

@@ -5,7 +5,7 @@ mod bodies;
 pub mod config_file;
 mod connections;
 pub mod negotiate;
-mod passwords;
+pub mod passwords;
 mod routes;
 mod tls;
 

@@ -43,7 +43,7 @@ impl Verdicts {
     }
 }
 
-pub struct Passwords {
+pub(super) struct Passwords {
     hashes: BTreeMap<String, String>,
     /// Verdicts are filed under a keyed digest: no password stays in memory, and look-up times reveal nothing.
     fingerprint_key: hmac::Key,
@@ -107,7 +107,35 @@ impl Passwords {
 }
 
 /// The `user:password` of a request.
-fn credentials(headers: &HeaderMap) -> Option<Vec<u8>> {
+pub fn credentials(headers: &HeaderMap) -> Option<Vec<u8>> {
     let (scheme, encoded) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("basic").then(|| BASE64_STANDARD.decode(encoded.trim()).ok())?
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+    use crate::web::connections::Connections;
+
+    #[tokio::test]
+    async fn known_passwords_do_not_wait_behind_a_check() {
+        let users = BTreeMap::from([("ada".to_owned(), bcrypt::hash("right", 4).unwrap())]);
+        let passwords = Passwords::new(&users).unwrap().unwrap();
+        let connection = Connections::default().admit([127, 0, 0, 1].into());
+        let admit = async |credentials: &str| {
+            let value = format!("Basic {}", BASE64_STANDARD.encode(credentials)).parse().unwrap();
+            passwords.admit(&HeaderMap::from_iter([(AUTHORIZATION, value)]), &connection).await
+        };
+        assert!(admit("ada:right").await);
+        for guess in 0..=REMEMBERED {
+            assert!(!admit(&format!("ada:{guess}")).await);
+        }
+
+        let _check_under_way = ONE_CHECK_AT_A_TIME.acquire().await;
+        assert_eq!(admit("ada:right").now_or_never(), Some(true));
+        assert_eq!(admit(&format!("ada:{REMEMBERED}")).now_or_never(), Some(false));
+        assert_eq!(admit("ada:new guess").now_or_never(), None);
+    }
 }

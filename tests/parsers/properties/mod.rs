@@ -4,6 +4,7 @@
 //! to write a correct file from, which must give those values back.
 
 mod cgroup;
+mod kubernetes;
 mod names;
 mod process;
 mod written;
@@ -15,6 +16,7 @@ pub type Property = fn(&[u8]);
 /// Each name is also a folder of `seeds/`.
 pub const ALL: &[(&str, Property)] = &[
     ("accept", written::accept),
+    ("basic-auth", written::basic_auth),
     ("cgroup-form", names::cgroup_form),
     ("cgroup-keyed", cgroup::keyed),
     ("config", written::config),
@@ -23,7 +25,9 @@ pub const ALL: &[(&str, Property)] = &[
     ("log-link", names::log_link),
     ("maps", process::maps),
     ("mountinfo", process::mountinfo),
+    ("pod", kubernetes::pod),
     ("printable", names::printable_text),
+    ("quantity", kubernetes::quantity),
     ("size", written::size),
     ("status", process::status),
     ("trace", written::trace),

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use hyper::header::{ACCEPT, ACCEPT_ENCODING, HeaderMap, HeaderValue};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hyper::header::{ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, HeaderMap, HeaderValue};
 use memcliff::config::units::{ListenAddress, Threshold, parse_duration, parse_size};
 use memcliff::config::{Config, yaml};
 use memcliff::trace::format::Column;
 use memcliff::trace::read::Trace;
 use memcliff::web::config_file::WebConfig;
-use memcliff::web::{Format, negotiate};
+use memcliff::web::{Format, negotiate, passwords};
 
 use super::{assert_safe_to_show, draw};
 
@@ -99,6 +100,19 @@ pub fn accept(input: &[u8]) {
     items.rotate_left(swapped.into());
     let expected = if open_metrics > 0.0 && open_metrics >= classic { Format::OpenMetrics } else { Format::Classic };
     assert_eq!(negotiate::format(&both(items.join(", ").parse().unwrap())), expected);
+}
+
+pub fn basic_auth(input: &[u8]) {
+    let read = |value: HeaderValue| passwords::credentials(&HeaderMap::from_iter([(AUTHORIZATION, value)]));
+    if let Some(credentials) = HeaderValue::from_bytes(input).ok().and_then(read) {
+        let (scheme, encoded) = input.split_at("basic ".len());
+        assert!(scheme.eq_ignore_ascii_case(b"basic "));
+        assert_eq!(encoded.trim_ascii(), BASE64_STANDARD.encode(credentials).as_bytes());
+    }
+
+    let sent_as = |scheme: &str| read(format!("{scheme} {}", BASE64_STANDARD.encode(input)).parse().unwrap());
+    assert_eq!(sent_as("bAsIc").as_deref(), Some(input));
+    assert_eq!(sent_as("Bearer"), None);
 }
 
 pub fn trace(input: &[u8]) {
