@@ -14,7 +14,7 @@ fn pods_that_share_a_card_each_show_their_own_bytes() {
     let mut victim = gpu_process(&node.container("victim", "main", 0));
     victim.tell("name ray::Worker");
     let neighbour = node.container("neighbour", "main", 0);
-    let (first, second) = (gpu_process(&neighbour), gpu_process(&neighbour.child("nested")));
+    let (first, second) = (gpu_process(&neighbour.child("ray")), gpu_process(&neighbour.child("nested/deeper")));
     let _no_gpu = node.container("web", "main", 0).spawn();
     let card = format!("gpu total=15155Mi reserved=400Mi\n{}", holding(&victim, 4500 * MIB));
     let nvml = StandIn::new(&format!("{card}{}{}", holding(&first, 6 * GIB), holding(&second, 3 * GIB)));

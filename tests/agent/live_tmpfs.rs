@@ -64,9 +64,10 @@ fn a_mount_that_two_containers_share_is_one_budget_with_its_free_bytes() {
         .tell(&format!("sh cut -d' ' -f1 /proc/$PPID/task/$PPID/children > {}/cgroup.procs", sidecar.path.display()));
 
     let agent = node.agent().start();
-    let scrape = agent.wait_for("container_tmpfs_used_bytes", &[("container", "sidecar")], 33 * MIB);
-    assert_eq!(scrape.label_values("container_tmpfs_used_bytes", "container"), ["main", "sidecar"]);
-    assert_eq!(scrape.label_values("container_tmpfs_used_bytes", "mount"), ["pod:/dev/shm"]);
+    // These containers also see whatever tmpfs the machine has, such as /run.
+    let shm_of = |container| [("container", container), ("mountpoint", "/dev/shm"), ("mount", "pod:/dev/shm")];
+    let scrape = agent.wait_for("container_tmpfs_used_bytes", &shm_of("sidecar"), 33 * MIB);
+    assert_eq!(scrape.bytes("container_tmpfs_used_bytes", &shm_of("main")), Some(33 * MIB));
     assert_eq!(scrape.bytes("pod_tmpfs_free_bytes", &[("pod", "train")]), Some(31 * MIB));
     assert_eq!(scrape.all("budget_fill_ratio", &[("resource", "shm"), ("pod", "train")]).len(), 1);
 }

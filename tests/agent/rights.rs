@@ -67,8 +67,10 @@ fn unprivileged_inside_a_container_it_reports_that_container() {
     cgroup.set_limit(512 * MIB);
     let (own, mounted) =
         (cgroup.path.display(), if cgroup.is_v2() { "/sys/fs/cgroup" } else { "/sys/fs/cgroup/memory" });
+    // A real container would not have the mounts of the machine's other containers.
     let container = format!(
         "echo 0 > {own}/cgroup.procs; mount --bind {own} {mounted}; hostname jupyter-0
+         findmnt -rn -t tmpfs -o TARGET | grep -E '^/(run|var)/' | sort -r | xargs -r umount --lazy
          mount -t tmpfs -o size=64m shm /dev/shm; head -c 3M /dev/zero > /dev/shm/batch"
     );
     let agent = Agent::launch().unprivileged(&[&OWN_PID_NAMESPACE[..], &["--uts"]].concat(), &container).start();

@@ -1,8 +1,10 @@
 //! `memcliff replay` on the recorded jobs, and `memcliff record` on a live one.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::fs;
 use std::io::{BufRead, BufReader};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
 
@@ -132,6 +134,24 @@ fn record(node: &LiveNode, config: &Path, workload: &str) -> Command {
     command.args(["record", workload, "--config.file"]).arg(config);
     command.arg("--path.cgroupfs").arg(&node.root.path).arg("--path.logs").arg(node.logs.path());
     command
+}
+
+#[test]
+fn a_hostile_name_is_recorded_as_it_is_shown_and_stays_out_of_the_trace() {
+    let Some(node) = LiveNode::new() else { return };
+    let config = written(&format!("sampling: {QUICK}"));
+    let cgroup = node.root.child(OsStr::from_bytes(b"=a,\"b\x1b[2J\xff"));
+    cgroup.set_limit(256 * MIB);
+    let _job = cgroup.spawn();
+    let shown = r#"=a,"b\u{1b}[2J\xff"#;
+
+    let unknown = String::from_utf8(record(&node, config.path(), "a\n\x1b[2J").output().unwrap().stderr).unwrap();
+    assert!(unknown.contains(shown) && !unknown.contains('\x1b'), "{unknown:?}");
+    let trace = record(&node, config.path(), shown).arg("--duration=1s").output().unwrap().stdout;
+    let trace = String::from_utf8(trace).unwrap();
+    let (_, rows) = trace.split_once('\n').unwrap();
+    assert!(rows.contains(&(256 * MIB).to_string()), "{trace}");
+    assert!(rows.chars().all(|character| character.is_ascii_digit() || ".,\n".contains(character)), "{trace}");
 }
 
 #[test]

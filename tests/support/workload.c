@@ -13,7 +13,6 @@
  *   fds N, nofile N      open descriptors; set their soft limit
  *   mappings N           make that many mappings
  *   remap N              map, touch and unmap a shared page that many times
- *   map PATH             map the first page of a file
  *   fork N               start idle children
  *   worker N             start a child that touches private memory, and wait until it has or is killed
  *   reuse PID            start an idle child that has this pid
@@ -168,7 +167,6 @@ static int run(const char *command, char *rest) {
   if (IS("sh")) return system(rest);
   if (IS("join")) return join(rest);
   if (IS("map")) return mmap(NULL, 4096, PROT_READ, MAP_SHARED, open(rest, O_RDONLY), 0) == MAP_FAILED;
-  if (IS("map")) return !touch(4096, MAP_SHARED, open(rest, O_RDWR));
   if (IS("dead")) return mount_dead(rest);
   if (IS("release")) return close(releasable);
   /* The last word is the number or the options, and a path before it may hold spaces. */
