@@ -1,5 +1,6 @@
 //! The tmpfs source: every workload's /dev/shm and memory volumes, and the host's own, by `statfs`.
 
+mod host;
 pub mod mountinfo;
 pub mod plan;
 pub mod statfs;
@@ -10,7 +11,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::mountinfo::Entry;
+use self::host::Host;
 use self::plan::{Plan, Route};
 use self::table::Table;
 use super::cgroup::place::Subtree;
@@ -51,7 +52,7 @@ pub struct TmpfsRequest {
 
 pub struct TmpfsSource {
     procfs: Arc<Folder>,
-    host: Vec<Entry>,
+    host: Host,
     host_timer: Timer,
     tables: FxHashMap<CgroupId, Table>,
     plan: Plan,
@@ -62,7 +63,7 @@ impl TmpfsSource {
     pub fn new(procfs: Arc<Folder>) -> Self {
         Self {
             procfs,
-            host: Vec::new(),
+            host: Host::default(),
             host_timer: Timer::default(),
             tables: FxHashMap::default(),
             plan: Plan::default(),
@@ -75,12 +76,13 @@ impl TmpfsSource {
         let period =
             (request.viewers.len() as f64 / TABLES_PER_SECOND).clamp(pace.interval, 6.0 * pace.detail_interval);
         let started = std::mem::replace(&mut self.started, true);
+        let host_changed = self.host_timer.fire(pace, period, 0) && self.read_host(request, round);
         let mut changed = false;
         for viewer in &request.viewers {
             let table =
                 self.tables.entry(viewer.id).or_insert_with(if started { Table::default } else { Table::settled });
-            changed |=
-                round.enter(viewer.id) && table.refresh(viewer, &self.procfs, pace, period, &mut round.outcome.faults);
+            changed |= round.enter(viewer.id)
+                && table.refresh(viewer, &self.host, &self.procfs, pace, period, &mut round.outcome.faults);
         }
         if self.tables.len() > request.viewers.len() {
             let current: FxHashSet<CgroupId> = request.viewers.iter().map(|viewer| viewer.id).collect();
@@ -88,14 +90,22 @@ impl TmpfsSource {
             changed = true;
         }
         // Device numbers are reused at once, so the host's table must be no older than any workload's.
-        if (self.host_timer.fire(pace, period, 0) || changed) && round.enter(HOST_ITEM) {
-            let host = request.host_visible.then(|| table::read_process(&self.procfs, 1, &mut round.outcome.faults));
-            changed |= std::mem::replace(&mut self.host, host.flatten().unwrap_or_default()) != self.host;
-        }
         if changed {
-            let own_pid = self.procfs.live.then(std::process::id);
-            self.plan = plan::make(&self.host, &request.viewers, &self.tables, own_pid);
+            self.read_host(request, round);
         }
+        if changed || host_changed {
+            let own_pid = self.procfs.live.then(std::process::id);
+            self.plan = plan::make(&self.host.entries, &request.viewers, &self.tables, own_pid);
+        }
+    }
+
+    /// Returns whether it has changed.
+    fn read_host(&mut self, request: &TmpfsRequest, round: &mut Round) -> bool {
+        if !round.enter(HOST_ITEM) {
+            return false;
+        }
+        let host = request.host_visible.then(|| Host::read(&self.procfs, &mut round.outcome.faults));
+        std::mem::replace(&mut self.host, host.unwrap_or_default()) != self.host
     }
 
     /// Measures every mount of the plan, and marks the tables whose process has gone.

@@ -1,8 +1,8 @@
 //! One workload's tmpfs mounts, read again when it is new, when its processes change, and now and then.
 
-use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
+use super::host::{self, Host};
 use super::mountinfo::{self, Entry};
 use super::{Viewer, statfs};
 use crate::sample::Members;
@@ -36,7 +36,15 @@ impl Table {
     }
 
     /// Returns whether the mounts changed.
-    pub fn refresh(&mut self, viewer: &Viewer, procfs: &Folder, pace: &Pace, period: f64, faults: &mut Faults) -> bool {
+    pub fn refresh(
+        &mut self,
+        viewer: &Viewer,
+        host: &Host,
+        procfs: &Folder,
+        pace: &Pace,
+        period: f64,
+        faults: &mut Faults,
+    ) -> bool {
         let new_members = !self.members.as_ref().is_some_and(|members| Arc::ptr_eq(members, &viewer.members));
         // All of a container's processes share its mounts; a job's may not.
         let may_differ = new_members && (!viewer.is_container || self.entries.is_empty());
@@ -47,12 +55,18 @@ impl Table {
         self.patience = (self.patience * 2.0).max(pace.interval);
         self.members = Some(viewer.members.clone());
         let is_new = pace.now - *self.first_read_at.get_or_insert(pace.now) < SETUP_SECONDS;
-        let entries = read_workload(viewer, is_new, procfs, faults);
+        let entries = read_workload(viewer, is_new, host, procfs, faults);
         std::mem::replace(&mut self.entries, entries) != self.entries
     }
 }
 
-fn read_workload(viewer: &Viewer, is_new: bool, procfs: &Folder, faults: &mut Faults) -> Vec<(u32, Entry)> {
+fn read_workload(
+    viewer: &Viewer,
+    is_new: bool,
+    host: &Host,
+    procfs: &Folder,
+    faults: &mut Faults,
+) -> Vec<(u32, Entry)> {
     let mut entries: Vec<(u32, Entry)> = Vec::new();
     let mut namespaces = Vec::new();
     let members = viewer.subtree.members(&mut Reader::default(), faults).unwrap_or_default();
@@ -60,12 +74,13 @@ fn read_workload(viewer: &Viewer, is_new: bool, procfs: &Folder, faults: &mut Fa
         if is_new && viewer.is_container && is_runc_setting_up(procfs, pid) {
             continue;
         }
-        let namespace = std::fs::metadata(procfs.path.join(format!("{pid}/ns/mnt"))).map(|link| link.ino()).ok();
+        let namespace = host::mount_namespace(procfs, pid);
         // Without the right to see a process's namespace, the agent cannot reach its mounts either.
         if namespaces.contains(&namespace) || (namespace.is_none() && !namespaces.is_empty()) {
             continue;
         }
-        let Some(found) = read_process(procfs, pid, faults) else { continue };
+        let on_host = namespace.and_then(|namespace| host.shm_shared_with(procfs, pid, namespace));
+        let Some(found) = on_host.or_else(|| read_process(procfs, pid, faults)) else { continue };
         if namespaces == [None] {
             entries.clear();
         }
