@@ -133,11 +133,11 @@ def scrapes(bench: Bench) -> None:
 
 
 def harm(bench: Bench) -> None:
-    """Runs a mapping-heavy workload in short turns, with the agent stopped in every other one."""
+    """Runs a mapping-heavy workload in turns too short for the machine to drift, half with the agent stopped."""
     workload = bench.node.add_lone_container()
     bench.node.make_like_pytorch(workload, 60_000)
     agent = bench.agent()
-    ratios = []
+    turns = []
     deadline = time.monotonic() + bench.seconds
     while time.monotonic() < deadline:
         seconds = {signal.SIGCONT: 0.0, signal.SIGSTOP: 0.0}
@@ -145,13 +145,17 @@ def harm(bench: Bench) -> None:
         for state in (signal.SIGCONT, signal.SIGSTOP, signal.SIGSTOP, signal.SIGCONT):
             agent.process.send_signal(state)
             started = time.perf_counter()
-            workload.tell("remap 25000")
+            workload.tell("remap 2000")
             seconds[state] += time.perf_counter() - started
-        ratios.append(seconds[signal.SIGCONT] / seconds[signal.SIGSTOP])
+        turns.append((seconds[signal.SIGCONT], seconds[signal.SIGSTOP]))
     agent.stop()
     workload.process.kill()
-    error = 2 * statistics.stdev(ratios) / math.sqrt(len(ratios))
-    goal(f"run time with the agent / without (±{error:.3f})", statistics.geometric_mean(ratios), 1.01)
+    # A mean of differences, since the harm would lie in a few long waits, which a median or a logarithm would hide.
+    usual = statistics.fmean(without for _, without in turns)
+    delays = [(with_agent - without) / usual for with_agent, without in turns]
+    ratio, error = 1 + statistics.fmean(delays), 2 * statistics.stdev(delays) / math.sqrt(len(delays))
+    print(f"  run time with the agent / without: {ratio:.4f} ± {error:.4f} (two standard errors, {len(turns)} rounds)")
+    goal("the upper end of that", ratio + error, 1.01)
 
 
 def scale(bench: Bench) -> None:
