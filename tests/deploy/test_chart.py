@@ -43,6 +43,14 @@ def test_a_packaged_chart_is_complete(tmp_path: Path) -> None:
     assert render(chart=next(tmp_path.glob("*.tgz"))) == render()
 
 
+@pytest.mark.parametrize(("chosen", "name"), [("", "memcliff"), ("watcher", "watcher")])
+def test_the_account_that_is_made_is_the_one_that_is_used(chosen: str, name: str) -> None:
+    objects = render({"serviceAccount": {"name": chosen}})
+    assert only(objects, "ServiceAccount")["metadata"]["name"] == name
+    assert only(objects, "ClusterRoleBinding")["subjects"][0]["name"] == name
+    assert only(objects, "DaemonSet")["spec"]["template"]["spec"]["serviceAccountName"] == name
+
+
 def test_rules_are_the_repositorys() -> None:
     assert rule_groups({}) == [group for path in RULE_FILES for group in yaml.safe_load(path.read_text())["groups"]]
 

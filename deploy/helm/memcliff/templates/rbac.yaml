@@ -2,7 +2,7 @@
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: {{ include "memcliff.fullname" . }}
+  name: {{ include "memcliff.serviceAccountName" . }}
   namespace: {{ .Release.Namespace }}
   labels:
     {{- include "memcliff.labels" . | nindent 4 }}
