@@ -37,8 +37,10 @@ impl Access {
     /// A file that is caught half written can be valid and ask for less, so a reload never drops a protection.
     fn check_successor(&self, next: &Self) -> Result<()> {
         let certificates = |access: &Self| access.tls.as_ref().is_some_and(Tls::requires_certificate);
+        let names = |access: &Self| access.tls.as_ref().is_some_and(Tls::restricts_names);
         ensure!(self.tls.is_some() == next.tls.is_some(), "switching TLS on or off needs a restart");
         ensure!(!certificates(self) || certificates(next), "switching client certificates off needs a restart");
+        ensure!(!names(self) || names(next), "removing client_allowed_sans needs a restart");
         ensure!(self.passwords.is_none() || next.passwords.is_some(), "removing every user needs a restart");
         Ok(())
     }

@@ -65,6 +65,10 @@ impl Tls {
         self.required.is_some()
     }
 
+    pub fn restricts_names(&self) -> bool {
+        self.allowed_names.is_some()
+    }
+
     /// Asked for each request, so that a connection outlives neither its certificate nor its authority.
     pub fn admits(&self, chain: &[CertificateDer<'_>]) -> bool {
         let Some(verifier) = &self.required else { return true };

@@ -179,6 +179,17 @@ fn allowed_names_pick_among_an_authoritys_clients() {
 }
 
 #[test]
+fn a_file_cut_short_before_its_allowed_names_admits_nobody_new() {
+    let Some(secrets) = Secrets::new() else { return };
+    let agent = secrets.agent(&[TLS, CLIENT_CERTIFICATES, "  client_allowed_sans: [prometheus.test]\n"].concat());
+    secrets.configure(&[TLS, CLIENT_CERTIFICATES].concat());
+    eventually("a complaint", || {
+        assert_eq!(secrets.status(&https(&agent, "/"), "--cert neighbour.crt --key neighbour.key"), "403");
+        agent.log().contains("removing client_allowed_sans needs a restart").then_some(())
+    });
+}
+
+#[test]
 fn versions_suites_curves_and_headers_take_effect() {
     let Some(secrets) = Secrets::new() else { return };
     let choices = "  max_version: TLS12\n  cipher_suites: [TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384]\n  \
