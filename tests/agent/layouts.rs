@@ -1,8 +1,5 @@
 //! Every form of cgroup path gets its name, and no two workloads get the same one.
 
-use std::fs;
-use std::os::unix::fs::symlink;
-
 use crate::support::fixture::{Fixture, container_id, link_log, pod_uid};
 use crate::support::live::Tmpfs;
 use crate::support::scrape::Scrape;
@@ -96,27 +93,6 @@ fn a_container_that_runc_is_setting_up_does_not_get_the_hosts_mounts() {
 
     fixture.write("proc/50/comm", "python\n");
     agent.wait_for("container_tmpfs_size_bytes", &[("container", "new")], MIB);
-}
-
-#[test]
-fn a_job_that_sees_the_hosts_mounts_costs_no_table_of_its_own() {
-    let (Some(hosts), Some(own), fixture) = (Tmpfs::new(MIB), Tmpfs::new(2 * MIB), Fixture::new()) else { return };
-    fixture.write("mount-namespace", "");
-    for pid in [1, 40, 50] {
-        fixture.process(pid, "python");
-        fs::create_dir(fixture.path(format!("proc/{pid}/ns"))).unwrap();
-        symlink(fixture.path("mount-namespace"), fixture.path(format!("proc/{pid}/ns/mnt"))).unwrap();
-    }
-    fixture.mount(1, "/dev/shm", 60, &hosts);
-    symlink("../1/root", fixture.path("proc/40/root")).unwrap();
-    fixture.write("proc/40/mountinfo", "reading this would be an error\n");
-    fixture.mount(50, "/dev/shm", 61, &own);
-    fixture.cgroup("on-host").pids(&[40]);
-    fixture.cgroup("in-chroot").pids(&[50]);
-
-    let scrape = fixture.agent().start().wait_for("container_tmpfs_size_bytes", &[("container", "on-host")], MIB);
-    assert_eq!(scrape.bytes("container_tmpfs_size_bytes", &[("container", "in-chroot")]), Some(2 * MIB));
-    assert_eq!(scrape.bytes("source_errors_total", &[("source", "tmpfs"), ("kind", "malformed")]), Some(0));
 }
 
 #[test]

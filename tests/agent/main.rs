@@ -12,6 +12,7 @@ mod fixture_memory;
 mod gpu_attribution;
 mod gpu_drivers;
 mod gpu_lifecycle;
+mod host_mounts;
 mod http;
 mod http_access;
 mod invocation;

@@ -18,9 +18,9 @@ pub struct Host {
 }
 
 impl Host {
-    pub fn read(procfs: &Folder, faults: &mut Faults) -> Self {
-        let Some(entries) = table::read_process(procfs, 1, faults) else { return Self::default() };
-        Self { entries, namespace: mount_namespace(procfs, 1), root: root(procfs, 1) }
+    pub fn read(procfs: &Folder, faults: &mut Faults) -> Option<Self> {
+        let entries = table::read_process(procfs, 1, faults)?;
+        Some(Self { entries, namespace: mount_namespace(procfs, 1), root: root(procfs, 1) })
     }
 
     /// The host's /dev/shm, if the process sees just what the host does. Its table need not be read then: that has

@@ -104,8 +104,10 @@ impl TmpfsSource {
         if !round.enter(HOST_ITEM) {
             return false;
         }
-        let host = request.host_visible.then(|| Host::read(&self.procfs, &mut round.outcome.faults));
-        std::mem::replace(&mut self.host, host.unwrap_or_default()) != self.host
+        let faults = &mut round.outcome.faults;
+        let host = if request.host_visible { Host::read(&self.procfs, faults) } else { Some(Host::default()) };
+        // A failed read keeps the last table. Without one, every mount would pass for a workload's own.
+        host.is_some_and(|host| std::mem::replace(&mut self.host, host) != self.host)
     }
 
     /// Measures every mount of the plan, and marks the tables whose process has gone.

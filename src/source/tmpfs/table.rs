@@ -80,12 +80,15 @@ fn read_workload(
             continue;
         }
         let on_host = namespace.and_then(|namespace| host.shm_shared_with(procfs, pid, namespace));
-        let Some(found) = on_host.or_else(|| read_process(procfs, pid, faults)) else { continue };
+        let is_hosts = on_host.is_some();
+        let Some(mut found) = on_host.or_else(|| read_process(procfs, pid, faults)) else { continue };
         if namespaces == [None] {
             entries.clear();
         }
         namespaces.push(namespace);
-        // A later namespace is the job's own, made inside the one that it was started in.
+        // A later namespace is the job's own, made inside the one that it was started in. The host's comes
+        // later only where pids have wrapped.
+        found.retain(|entry| !is_hosts || entries.iter().all(|(_, earlier)| earlier.path != entry.path));
         entries.retain(|(_, earlier)| !found.iter().any(|entry| entry.path == earlier.path && entry != earlier));
         let new: Vec<Entry> =
             found.into_iter().filter(|entry| !entries.iter().any(|(_, known)| known == entry)).collect();
