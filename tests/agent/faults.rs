@@ -1,41 +1,14 @@
-//! Hangs, churn, giants and hostile names. Each ends with right figures, and no more threads or descriptors.
+//! Hangs, churn, giants and hostile names. Each ends with right figures, and flat memory, threads and descriptors.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use rustix::process::Signal;
 
-use crate::support::agent::Agent;
 use crate::support::fixture::{Fixture, container_id};
+use crate::support::holdings::{Holdings, assert_steady};
 use crate::support::live::{LiveNode, Workload};
 use crate::support::{MIB, eventually};
-
-/// The threads and descriptors that an agent holds between samples.
-#[derive(Debug, Clone, Copy, PartialEq)]
-struct Holdings {
-    threads: usize,
-    descriptors: usize,
-    inotify_watches: usize,
-}
-
-impl Holdings {
-    fn of(agent: &Agent) -> Self {
-        let least = |folder| {
-            (0..20)
-                .map(|_| (std::thread::sleep(std::time::Duration::from_millis(7)), agent.count(folder)).1)
-                .min()
-                .unwrap()
-        };
-        let details = std::fs::read_dir(format!("/proc/{}/fdinfo", agent.pid())).unwrap().flatten();
-        let details = details.filter_map(|entry| std::fs::read_to_string(entry.path()).ok());
-        let inotify_watches = details.map(|text| text.matches("inotify wd:").count()).sum();
-        Self { threads: least("task"), descriptors: least("fd"), inotify_watches }
-    }
-
-    fn assert_regained_by(self, agent: &Agent) {
-        eventually(&format!("{self:?} again"), || (Self::of(agent) == self).then_some(()));
-    }
-}
 
 fn shm_of(container: &str) -> [(&str, &str); 2] {
     [("container", container), ("mountpoint", "/dev/shm")]
@@ -100,6 +73,7 @@ fn a_reused_pid_lends_nothing_to_the_container_that_had_it() {
     });
     assert_eq!(scrape.bytes("container_processes", &[("container", "first")]), Some(0));
     first_cgroup.remove();
+    assert_steady(&agent);
 }
 
 #[test]
@@ -165,6 +139,7 @@ fn processes_stuck_on_their_memory_lock_take_a_bounded_number_of_threads() {
     assert_eq!((scrape.source_state("cuda_pinned"), scrape.get("container_pinned_bytes", sound)), ("down", None));
     assert_eq!(scrape.all("container_locked_bytes", &[]).len(), 11);
     assert_eq!(Holdings::of(&agent).threads, before.threads + MAX_HUNG_THREADS);
+    assert_steady(&agent);
     assert_eq!(agent.terminate().code(), Some(0));
 }
 
@@ -179,6 +154,7 @@ fn a_low_descriptor_limit_changes_no_figure() {
         assert_eq!(scrape.all(name, &[]).len(), 60, "{name}");
     }
     assert!(scrape.all("source_errors_total", &[]).iter().all(|series| series.value == 0.0), "{}", agent.log());
+    assert_steady(&agent);
 }
 
 #[test]
@@ -236,6 +212,7 @@ fn a_giant_workload_does_not_starve_its_neighbour() {
     assert!(scrape.get("container_tmpfs_size_bytes", &shm_of("giant")).is_some());
     assert!(scrape.value("source_errors_total", &[("source", "tmpfs"), ("kind", "limit")]) > 0.0);
     assert!(scrape.all("source_up", &[]).iter().all(|source| source.value == 1.0), "{}", agent.log());
+    assert_steady(&agent);
 }
 
 #[test]
@@ -267,4 +244,5 @@ fn hostile_names_stay_text_in_metrics_logs_and_the_terminal() {
     for text in [&scrape.text, &status, &explanation, &agent.log()] {
         assert!(!text.contains(|character: char| character.is_control() && character != '\n'), "{text:?}");
     }
+    assert_steady(&agent);
 }

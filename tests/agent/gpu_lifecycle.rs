@@ -7,6 +7,7 @@ use rustix::process::Signal;
 use crate::gpu_drivers::start;
 use crate::support::agent::Agent;
 use crate::support::fixture::Fixture;
+use crate::support::holdings::{Holdings, assert_steady};
 use crate::support::nvml::{StandIn, has_library_loaded, holds_driver};
 use crate::support::scrape::Scrape;
 use crate::support::{GIB, eventually};
@@ -38,15 +39,6 @@ fn wait_for_log(agent: &Agent, text: &str) {
 fn wait_for_openings(nvml: &StandIn, more: usize) {
     let wanted = nvml.openings() + more;
     eventually("more openings", || (nvml.openings() >= wanted).then_some(()));
-}
-
-/// The least over several samples, which leaves out connections and reads that are under way.
-fn least(agent: &Agent, folder: &str) -> usize {
-    let count = |_| {
-        agent.after_samples(1);
-        agent.count(folder)
-    };
-    (0..8).map(count).min().unwrap()
 }
 
 #[test]
@@ -111,7 +103,7 @@ fn each_failure_is_named_and_recovered_from_without_a_leak() {
     let nvml = StandIn::new(BUSY);
     let (agent, _node) = start(&nvml);
     wait_for_state(&agent, "up");
-    let descriptors = least(&agent, "fd");
+    let descriptors = Holdings::of(&agent).descriptors;
     for (error, reason) in [
         ("gpu_lost", "fallen off the bus"),
         ("unknown", "daemon-reload"),
@@ -130,7 +122,8 @@ fn each_failure_is_named_and_recovered_from_without_a_leak() {
         nvml.set(BUSY);
         assert_eq!(wait_for_state(&agent, "up").bytes(USED, &[]), Some(GIB));
     }
-    assert!(least(&agent, "fd") <= descriptors);
+    eventually("the descriptors to be returned", || (Holdings::of(&agent).descriptors <= descriptors).then_some(()));
+    assert_steady(&agent);
 }
 
 #[test]
@@ -169,7 +162,7 @@ fn a_hung_call_costs_only_the_gpu_figures_and_threads_do_not_pile_up() {
     let nvml = StandIn::new(BUSY);
     let (mut agent, node) = start(&nvml);
     wait_for_state(&agent, "up");
-    let (threads, descriptors) = (least(&agent, "task"), least(&agent, "fd"));
+    let (threads, descriptors) = (Holdings::of(&agent).threads, Holdings::of(&agent).descriptors);
     let hangs = [(BUSY, "RunningProcesses"), (IDLE, "Init"), (IDLE, "Shutdown")];
     for (round, (state, call)) in (1..).zip(hangs) {
         nvml.set(&format!("{state}\nhang call={call}"));
@@ -177,11 +170,12 @@ fn a_hung_call_costs_only_the_gpu_figures_and_threads_do_not_pile_up() {
         assert!(scrape.value("source_errors_total", &[("source", "gpu"), ("kind", "timeout")]) >= round as f64);
         node.set("proc/meminfo", &[("MemTotal:", (64 + round) * GIB)]);
         agent.wait_for("node_memory_total_bytes", &[], (64 + round) * GIB);
-        assert!(least(&agent, "task") <= threads);
+        assert!(Holdings::of(&agent).threads <= threads);
         nvml.set(BUSY);
         agent.wait_for(USED, &[], GIB);
     }
-    assert!(least(&agent, "fd") <= descriptors);
+    eventually("the descriptors to be returned", || (Holdings::of(&agent).descriptors <= descriptors).then_some(()));
+    assert_steady(&agent);
 
     nvml.set(&format!("{BUSY}\nhang"));
     wait_for_state(&agent, "down");
@@ -209,9 +203,10 @@ fn idle_readings_leak_nothing_and_notice_a_new_process() {
     let nvml = StandIn::new(IDLE);
     let (agent, _node) = start(&nvml);
     wait_for_openings(&nvml, 2);
-    let descriptors = least(&agent, "fd");
+    let descriptors = Holdings::of(&agent).descriptors;
     wait_for_openings(&nvml, 15);
-    assert!(least(&agent, "fd") <= descriptors);
+    eventually("the descriptors to be returned", || (Holdings::of(&agent).descriptors <= descriptors).then_some(()));
+    assert_steady(&agent);
 
     nvml.set(BUSY);
     agent.wait_for("container_gpu_memory_bytes", &[("pod", "train")], GIB);

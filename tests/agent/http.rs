@@ -11,6 +11,7 @@ use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use tokio::sync::oneshot;
 
 use crate::support::fixture::Fixture;
+use crate::support::holdings::assert_steady;
 use crate::support::{PATIENCE, eventually};
 
 const MAX_CONNECTIONS: usize = 64;
@@ -106,6 +107,7 @@ fn oversized_and_malformed_requests_are_refused_quietly() {
     }
     assert_eq!(ask(&agent.address, "GET /metrics", "").status(), "200");
     assert!(!agent.log().contains("HTTP"));
+    assert_steady(&agent);
 }
 
 #[test]
@@ -130,6 +132,7 @@ fn idle_connections_lock_nobody_out() {
     assert!(agent.count("fd") <= before + MAX_CONNECTIONS + 8);
     drop(idle);
     eventually("the descriptors to be returned", || (agent.count("fd") <= before).then_some(()));
+    assert_steady(&agent);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Real tmpfs mounts in real mount namespaces.
 
+use crate::support::holdings::assert_steady;
 use crate::support::live::LiveNode;
 use crate::support::{MIB, eventually};
 
@@ -131,4 +132,5 @@ fn a_link_planted_at_a_mount_point_leads_nowhere() {
     let scrape = agent.after_samples(50);
     assert_eq!((scrape.source_state("tmpfs"), scrape.bytes("container_tmpfs_size_bytes", SHM)), ("up", Some(64 * MIB)));
     assert_eq!(scrape.bytes("source_errors_total", &[("source", "tmpfs"), ("kind", "timeout")]), Some(0));
+    assert_steady(&agent);
 }

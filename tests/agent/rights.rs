@@ -2,6 +2,7 @@
 
 use crate::support::MIB;
 use crate::support::agent::Agent;
+use crate::support::holdings::assert_steady;
 use crate::support::live::LiveNode;
 
 const OWN_PID_NAMESPACE: [&str; 5] = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"];
@@ -29,6 +30,7 @@ fn denied_reads_cost_their_figures_and_doctor_names_the_capability() {
     assert_eq!(scrape.bytes("container_locked_bytes", &[]), Some(MIB));
     assert_eq!(scrape.bytes("container_memory_limit_bytes", &[]), Some(256 * MIB));
     assert!(fixes(&agent, "tmpfs").contains("--cap-add=SYS_PTRACE"));
+    assert_steady(&agent);
 }
 
 #[test]

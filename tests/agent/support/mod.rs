@@ -2,6 +2,7 @@
 
 pub mod agent;
 pub mod fixture;
+pub mod holdings;
 pub mod live;
 pub mod nvml;
 pub mod scrape;
