@@ -129,8 +129,13 @@ class Stage:
         """The `gpu` section for a card on which that process holds memory."""
         library, source = self.folder / "libnvidia-ml.so.1", Path(__file__).parents[1] / "support/nvml.c"
         subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source], check=True)
-        (self.folder / "nvml-state").write_text(f"gpu total=16Gi\nprocess pid={pid} bytes=1Gi\n")
+        self.hold_vram(pid, 1024 * MIB)
         return {"nvml_library": str(library)}
+
+    def hold_vram(self, pid: int, size: int) -> None:
+        draft = self.folder / "nvml-draft"
+        draft.write_text(f"gpu total=16Gi\nprocess pid={pid} bytes={size}\n")
+        draft.rename(self.folder / "nvml-state")
 
     def start_agent(self, gpu: Object | None = None, sampling: Object | None = None, **kubernetes: object) -> None:
         folder = self.folder

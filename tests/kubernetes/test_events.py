@@ -5,10 +5,9 @@ import secrets
 import subprocess
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import ExitStack, contextmanager
 
-from stage import JOB_RULE, MIB, MIRROR, WATCH_RULE, Pod, Stage, eventually, overwrite
+from stage import JOB_RULE, MIB, MIRROR, WATCH_RULE, Pod, Stage, eventually, overwrite, write_cgroup
 
 
 def oom_kill(stage: Stage, *pods: Pod) -> None:
@@ -21,15 +20,26 @@ def oom_kill(stage: Stage, *pods: Pod) -> None:
         stage.expect("container_oom_kills_total", pod.earlier_kills + pod.kills, pod=pod.name)
 
 
+class Shell:
+    """A real process in a pod's container, with mounts of its own."""
+
+    def __init__(self, process: subprocess.Popen[str]) -> None:
+        self.process = process
+
+    def run(self, command: str) -> None:
+        assert self.process.stdin and self.process.stdout
+        print(f"{command}; echo $?", file=self.process.stdin, flush=True)
+        assert self.process.stdout.readline() == "0\n", command
+
+
 @contextmanager
-def own_shm(pod: Pod, size: str) -> Iterator[tuple[int, Path]]:
-    """Puts a real process with a real /dev/shm in the pod's container, and gives its pid and the way to the mount."""
-    script = f"mount -t tmpfs -o size={size} shm /dev/shm && echo mounted && exec cat"
-    command = ["unshare", "--mount", *(["--map-root-user"] if os.geteuid() else []), "sh", "-c", script]
+def shell_in(pod: Pod, shm_size: str) -> Iterator[Shell]:
+    command = ["unshare", "--mount", *(["--map-root-user"] if os.geteuid() else []), "bash"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-        assert process.stdout and process.stdout.readline() == "mounted\n"
+        shell = Shell(process)
+        shell.run(f"mount -t tmpfs -o size={shm_size} shm /dev/shm")
         overwrite(pod.container_cgroup / "cgroup.procs", f"{process.pid}\n")
-        yield process.pid, Path(f"/proc/{process.pid}/root/dev/shm")
+        yield shell
 
 
 def grow_until(done: Callable[[], object], set_fill: Callable[[float], None], seconds: float = 100) -> None:
@@ -46,10 +56,10 @@ def test_forecasts_come_before_the_limit_unless_opted_out(stage: Stage) -> None:
     loader, leaker, steady = (stage.add_pod(name) for name in ("loader", "leaker", "steady"))
     quiet = stage.add_pod("quiet", annotations={"memcliff/disable-alerts": "memory"})
     steady.use(800 * MIB)
-    with own_shm(loader, "128m") as (_, shm), (shm / "batches").open("wb") as batches:
+    with shell_in(loader, "128m") as shell:
 
         def set_fill(fill: float) -> None:
-            os.posix_fallocate(batches.fileno(), 0, 1 + int(fill * 128 * MIB))
+            shell.run(f"fallocate --length {1 + int(fill * 128 * MIB)} /dev/shm/batches")
             for pod in (leaker, quiet):
                 pod.use(MIB + int(fill * 1023 * MIB))
 
@@ -67,10 +77,45 @@ def test_forecasts_come_before_the_limit_unless_opted_out(stage: Stage) -> None:
     assert not stage.events("quiet") and not stage.events("steady")
 
 
+def test_descriptors_vram_and_an_oddly_named_mount_are_forecast(stage: Stage) -> None:
+    reasons = {"opener": "OpenFilesRunningOut", "model": "GpuMemoryRunningOut", "odd": "SharedMemoryRunningOut"}
+    with ExitStack() as shells:
+        opener, model, odd = (shells.enter_context(shell_in(stage.add_pod(name), "128m")) for name in reasons)
+        opener.run("ulimit -n 1000; last=0")
+        odd.run(r"""path=$'/dev/shm/a"\n\e[2J\xff'; mkdir "$path"; mount -t tmpfs -o size=32m shm "$path" """)
+
+        def set_fill(fill: float) -> None:
+            opener.run(f"while ((last < {int(fill * 990)})); do exec {{last}}</dev/null; done")
+            stage.hold_vram(model.process.pid, 1 + int(fill * 16384 * MIB))
+            odd.run(f'fallocate --length {1 + int(fill * 32 * MIB)} "$path/batches"')
+
+        gpu = stage.stand_in_gpu(model.process.pid)
+        set_fill(0)
+        stage.start_agent(gpu=gpu, sampling={})
+        grow_until(lambda: all(stage.events(*wanted) for wanted in reasons.items()), set_fill)
+
+    files, vram, mount = (stage.expect_event(*wanted)["message"] for wanted in reasons.items())
+    assert "of 1000 used" in files.replace(",", "") and "of 16 GiB used" in vram
+    assert mount.startswith(r'/dev/shm/a"\n\u{1b}[2J\xff will be full in about ') and mount.isprintable()
+
+
 def test_a_gpu_job_with_the_default_shm_is_told_the_fix(stage: Stage) -> None:
-    with own_shm(stage.add_pod("train"), "64m") as (pid, _):
-        stage.start_agent(gpu=stage.stand_in_gpu(pid))
+    with shell_in(stage.add_pod("train"), "64m") as shell:
+        stage.start_agent(gpu=stage.stand_in_gpu(shell.process.pid))
         assert "emptyDir" in stage.expect_event("train", "DefaultShm")["message"]
+
+
+def test_leftovers_and_the_end_at_a_full_mount_are_reported(stage: Stage) -> None:
+    pod = stage.add_pod("server")
+    with shell_in(pod, "128m") as shell:
+        shell.run("fallocate --length 100MiB /dev/shm/left-behind")
+        write_cgroup(pod.cgroup, shmem=100 * MIB)
+        stage.start_agent()
+        assert "holds 100 MiB that earlier containers" in stage.expect_event("server", "TmpfsHasLeftovers")["message"]
+        shell.run("fallocate --length 28MiB /dev/shm/new")
+        stage.expect("budget_fill_ratio", pod="server", resource="shm")
+    overwrite(pod.container_cgroup / "cgroup.procs", "")
+    assert "its shm budget reached 100%" in stage.expect_event("server", "EndedAtLimit")["message"]
 
 
 def test_an_oom_kill_is_explained_on_ordinary_and_static_pods(stage: Stage) -> None:
