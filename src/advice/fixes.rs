@@ -120,6 +120,7 @@ pub fn raise_open_files(platform: Platform, limit: u64) -> Fix {
 
 pub const LIMIT_IS_NOT_ITS_OWN: &str = "The limit that binds is not its own, but the node's or a parent cgroup's: \
     request the memory that the job needs, or raise that one.";
+pub const ONE_LARGE_ALLOCATION: &str = "Look for one large allocation, such as torch.load or a larger batch.";
 
 const KEEP_FEWER_BATCHES: &str = "If the code keeps batches from a DataLoader (list(loader), appended outputs or \
     labels), keep a .clone() of what it needs instead; otherwise lower num_workers or prefetch_factor.";

@@ -21,6 +21,8 @@ use crate::source::tmpfs::mountinfo::SHM;
 const GIB: u64 = 1 << 30;
 /// For a /dev/shm that was never sized. A loader needs about 2 batches a worker, and one more.
 const STARTING_SHM: u64 = 8 * GIB;
+/// Below this fill, more was taken after the last sample than all that the samples showed.
+const SUDDEN_KILL_FILL: f32 = 0.5;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Advice {
@@ -126,13 +128,20 @@ impl Advice {
                 composition(death.parts)
             );
         }
+        let was_sudden = death.reason == Reason::OomKill
+            && death.fills.get(Resource::Memory).is_some_and(|fill| fill < SUDDEN_KILL_FILL);
+        if was_sudden {
+            problem += " The rest was taken between two samples, so its kind is not known.";
+        }
+        let cause = cause.filter(|_| !was_sudden);
         let fixes = match death.resource {
             Some(Resource::Memory) => {
                 let more = match death.memory_limit.filter(|_| death.limit_is_own) {
                     Some(limit) => fixes::raise_memory(death.platform, half_more(limit)),
                     None => vec![Fix::say(fixes::LIMIT_IS_NOT_ITS_OWN)],
                 };
-                cause.map(fixes::shrink).into_iter().chain(more).collect()
+                let less = cause.map(fixes::shrink).or(was_sudden.then(|| Fix::say(fixes::ONE_LARGE_ALLOCATION)));
+                less.into_iter().chain(more).collect()
             }
             Some(Resource::Eviction) => vec![Fix::say("Set the memory request to what the job really uses.")],
             Some(Resource::Shm | Resource::ShmInodes) => {

@@ -210,6 +210,22 @@ fn a_workload_that_just_died_shows_its_last_minute() {
 }
 
 #[test]
+fn a_kill_between_two_samples_is_not_blamed_on_what_the_samples_showed() {
+    let fixture = Fixture::new();
+    let job = fixture.cgroup("job");
+    job.holds(5 * MIB, 8 * MIB).write("memory.max", 64 * MIB);
+    let agent = fixture.agent().start();
+    agent.after_samples(3);
+    job.set("memory.events", &[("oom_kill", 1)]);
+    fixture.set("proc/vmstat", &[("oom_kill", 1)]);
+    agent.wait_for("container_oom_kills_total", &[], 1);
+
+    let explained = Explained::with_text(&agent, "job", agent.command(&["explain", "job", "--json"]).json());
+    explained.says(&["13 MiB of 64 MiB: other_shmem 8 MiB", "between two samples", "one large allocation"]);
+    assert!(explained.json["death"]["finding"]["cause"].is_null(), "{}", explained.json);
+}
+
+#[test]
 fn a_limit_that_is_not_the_workloads_own_is_not_raised_there() {
     let fixture = Fixture::new();
     fixture.cgroup("team.slice").holds(3900 * MIB, 0).write("memory.max", 4 * GIB);
