@@ -45,6 +45,9 @@ fn introduced(platform: Platform, form: Platform, text: &str) -> String {
     format!("{place}, {text}")
 }
 
+/// The node's own mount is resized on the host, as a Slurm job's is.
+pub const ON_THE_HOST: Platform = Platform::Slurm;
+
 /// `volume` is the emptyDir's name, where the mount is one.
 pub fn resize_tmpfs(platform: Platform, mountpoint: &str, volume: Option<&str>, size: Setting) -> Vec<Fix> {
     let (quantity, flag) = (size.spelled("Gi", "Mi"), size.spelled("g", "m"));
@@ -120,6 +123,7 @@ pub fn raise_open_files(platform: Platform, limit: u64) -> Fix {
 
 pub const LIMIT_IS_NOT_ITS_OWN: &str = "The limit that binds is not its own, but the node's or a parent cgroup's: \
     request the memory that the job needs, or raise that one.";
+pub const REMOVE_FILES: &str = "Remove the files that nothing uses any more.";
 pub const ONE_LARGE_ALLOCATION: &str = "Look for one large allocation, such as torch.load or a larger batch.";
 
 const KEEP_FEWER_BATCHES: &str = "If the code keeps batches from a DataLoader (list(loader), appended outputs or \

@@ -16,7 +16,6 @@ pub use self::words::{roughly, size};
 use crate::budget::{Budget, Cause, Resource, Risk};
 use crate::model::deaths::{Death, Reason};
 use crate::snapshot::{MemoryParts, Platform, Snapshot};
-use crate::source::tmpfs::mountinfo::SHM;
 
 const GIB: u64 = 1 << 30;
 /// For a /dev/shm that was never sized. A loader needs about 2 batches a worker, and one more.
@@ -48,7 +47,7 @@ impl Advice {
         let forecast_cause = budget.forecast.and_then(|forecast| forecast.cause);
         let (cause, fixes) = match budget.resource {
             Resource::Shm => (Some(Cause::Tmpfs), site.shm_fixes(budget.limit.saturating_mul(2))),
-            Resource::ShmInodes => (Some(Cause::Tmpfs), vec![Fix::say("Remove the files that nothing uses any more.")]),
+            Resource::ShmInodes => (Some(Cause::Tmpfs), vec![Fix::say(fixes::REMOVE_FILES)]),
             Resource::OpenFiles => (None, open_files_fixes(site.platform, budget.limit)),
             Resource::Vram => gpu::advise(snapshot, budget, &mut problem),
             Resource::Memory | Resource::Eviction => {
@@ -144,10 +143,15 @@ impl Advice {
                 less.into_iter().chain(more).collect()
             }
             Some(Resource::Eviction) => vec![Fix::say("Set the memory request to what the job really uses.")],
-            Some(Resource::Shm | Resource::ShmInodes) => {
-                let size = Setting::at_least(death.shm_size.unwrap_or(0).saturating_mul(2).max(GIB));
-                [fixes::resize_tmpfs(death.platform, SHM, None, size), vec![fixes::shrink(Cause::Tmpfs)]].concat()
+            Some(Resource::Shm) => {
+                let larger = death.fullest_mount.iter().flat_map(|mount| {
+                    let size = Setting::at_least(mount.size.saturating_mul(2).max(GIB));
+                    let platform = if mount.is_nodes { fixes::ON_THE_HOST } else { death.platform };
+                    fixes::resize_tmpfs(platform, &mount.mountpoint, mount.volume.as_deref(), size)
+                });
+                larger.chain([fixes::shrink(Cause::Tmpfs)]).collect()
             }
+            Some(Resource::ShmInodes) => vec![Fix::say(fixes::REMOVE_FILES)],
             Some(Resource::OpenFiles) => open_files_fixes(death.platform, death.open_files_limit.unwrap_or(0)),
             Some(Resource::Vram) => vec![fixes::shrink(Cause::ProcessGrowth), fixes::shrink(Cause::MoreProcesses)],
             None => Vec::new(),

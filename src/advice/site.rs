@@ -86,8 +86,7 @@ impl<'a> Site<'a> {
     }
 
     pub fn resize(&self, bytes: u64) -> Vec<Fix> {
-        // The node's own mount is resized on the host, as a Slurm job's is.
-        let platform = if self.is_nodes { Platform::Slurm } else { self.platform };
+        let platform = if self.is_nodes { fixes::ON_THE_HOST } else { self.platform };
         fixes::resize_tmpfs(platform, self.mountpoint, self.volume, Setting::at_least(bytes))
     }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::kills::{COINCIDENCE_SECONDS, MAX_DEPARTED};
 use crate::budget::{Cause, Resource, Subject};
 use crate::sample::{CgroupId, Sample};
-use crate::snapshot::{Container, MemoryParts, Platform, Snapshot};
+use crate::snapshot::{Container, MemoryParts, MountOwner, Platform, Snapshot};
 use crate::workload::WorkloadName;
 
 const TRAIL_SECONDS: f64 = 60.0;
@@ -78,6 +78,16 @@ pub struct Moment {
     pub parts: MemoryParts,
 }
 
+/// A tmpfs as its container saw it.
+#[derive(Debug, Clone)]
+pub struct SeenMount {
+    pub mountpoint: Arc<str>,
+    /// The emptyDir's name, where it is one.
+    pub volume: Option<Arc<str>>,
+    pub size: u64,
+    pub is_nodes: bool,
+}
+
 #[derive(Debug, Clone)]
 pub struct Death {
     pub name: Arc<WorkloadName>,
@@ -96,8 +106,7 @@ pub struct Death {
     pub memory_limit: Option<u64>,
     /// Whether that limit is its own or its pod's, and so its owner's to raise.
     pub limit_is_own: bool,
-    /// Of its fullest tmpfs.
-    pub shm_size: Option<u64>,
+    pub fullest_mount: Option<SeenMount>,
     pub open_files_limit: Option<u64>,
     /// GPUs held, times how long, as far as the agent saw.
     pub gpu_seconds: f64,
@@ -224,7 +233,7 @@ impl Life {
             parts: MemoryParts::default(),
             memory_limit: None,
             limit_is_own: false,
-            shm_size: None,
+            fullest_mount: None,
             open_files_limit: None,
             gpu_seconds: 0.0,
             trail: Vec::new(),
@@ -240,12 +249,7 @@ impl Life {
         record.memory_limit = container.memory.effective_limit;
         let pod_limit = container.pod.and_then(|pod| snapshot.pods[pod].memory.limit);
         record.limit_is_own = [container.memory.limit, pod_limit].contains(&record.memory_limit);
-        let sizes = container
-            .mounts
-            .iter()
-            .filter_map(|(_, mount)| Some((snapshot.mounts[*mount].peak?, snapshot.mounts[*mount].usage.bytes?.size)));
-        let fullest = sizes.max_by(|a, b| (a.0 as f64 / a.1 as f64).total_cmp(&(b.0 as f64 / b.1 as f64)));
-        record.shm_size = fullest.map(|(_, size)| size).or(record.shm_size);
+        record.fullest_mount = fullest_mount(container, snapshot).or(record.fullest_mount.take());
         let open_files = container.processes.as_ref().and_then(|processes| processes.open_files?.limit);
         record.open_files_limit = open_files.or(record.open_files_limit);
 
@@ -292,6 +296,22 @@ impl Life {
             ..self.record.clone()
         })
     }
+}
+
+fn fullest_mount(container: &Container, snapshot: &Snapshot) -> Option<SeenMount> {
+    let with_fill = container.mounts.iter().filter_map(|(mountpoint, index)| {
+        let mount = &snapshot.mounts[*index];
+        let size = mount.usage.bytes?.size;
+        let of_inodes = mount.usage.inodes.map_or(0.0, |inodes| inodes.used as f64 / inodes.size as f64);
+        Some((of_inodes.max(mount.peak? as f64 / size as f64), mountpoint, mount, size))
+    });
+    let (_, mountpoint, mount, size) = with_fill.max_by(|a, b| a.0.total_cmp(&b.0))?;
+    Some(SeenMount {
+        mountpoint: mountpoint.clone(),
+        volume: mount.is_volume.then(|| mount.name.clone()),
+        size,
+        is_nodes: mount.owner == MountOwner::Node,
+    })
 }
 
 fn fills_by_container(snapshot: &Snapshot) -> Vec<Fills> {

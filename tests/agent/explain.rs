@@ -210,6 +210,27 @@ fn a_workload_that_just_died_shows_its_last_minute() {
 }
 
 #[test]
+fn an_end_at_a_full_mount_is_mended_on_that_mount() {
+    let (Some(shm), Some(cache), fixture) = (Tmpfs::new(64 * MIB), Tmpfs::new(8 * MIB), Fixture::new()) else { return };
+    cache.write("shards", 8 * MIB);
+    fixture.pod("train");
+    let main = fixture.container("train", "main", 0);
+    main.pids(&[40]);
+    fixture.process(40, "python");
+    fixture.mount(40, "/dev/shm", 60, &shm);
+    fixture.mount(40, "/cache", 61, &cache);
+    fixture.mount(1, &volume_path("train", "scratch"), 61, &cache);
+    let agent = fixture.agent().start();
+    agent.wait_for("container_tmpfs_used_bytes", &[("mountpoint", "/cache")], 8 * MIB);
+    main.remove();
+    agent.wait_until("its death", |scrape| scrape.get("container_death_timestamp_seconds", &[]).is_some());
+
+    let json = agent.command(&["explain", "train", "--json"]).json();
+    let fix = json["death"]["finding"]["fixes"][0]["text"].as_str().unwrap();
+    assert!(fix.starts_with("Set sizeLimit: 1Gi on the volume scratch"), "{fix}");
+}
+
+#[test]
 fn a_kill_between_two_samples_is_not_blamed_on_what_the_samples_showed() {
     let fixture = Fixture::new();
     let job = fixture.cgroup("job");
