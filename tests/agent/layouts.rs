@@ -74,25 +74,33 @@ fn a_sandboxed_runtime_gives_the_pod_alone() {
 }
 
 #[test]
-fn a_container_that_runc_is_setting_up_does_not_get_the_hosts_mounts() {
-    let (Some(tmpfs), fixture) = (Tmpfs::new(MIB), Fixture::new()) else { return };
-    for pid in [1, 40, 50] {
-        fixture.process(pid, "runc:[2:INIT]");
-        fixture.write(format!("proc/{pid}/comm"), "runc:[2:INIT]\n");
-        fixture.mount(pid, "/run", 60, &tmpfs);
+fn a_container_that_its_runtime_is_setting_up_does_not_get_the_hosts_mounts() {
+    const FORKED: u32 = 0x40_0140;
+    const RUNS_A_PROGRAM: u32 = 0x40_0100;
+    for (runtime, flags) in [("runc:[2:INIT]", RUNS_A_PROGRAM), ("3", FORKED)] {
+        let (Some(tmpfs), fixture) = (Tmpfs::new(MIB), Fixture::new()) else { return };
+        let set_stat = |pid: u32, name: &str, flags: u32| {
+            fixture
+                .write(format!("proc/{pid}/stat"), format!("{pid} ({name}) S 1 1 1 0 -1 {flags}{}", " 0".repeat(43)));
+        };
+        for pid in [1, 40, 50] {
+            fixture.process(pid, runtime);
+            set_stat(pid, runtime, flags);
+            fixture.mount(pid, "/run", 60, &tmpfs);
+        }
+        fixture.pod("job");
+        fixture.container("job", "lookalike", 0).pids(&[40]);
+        let agent = fixture.agent().start();
+        agent.wait_for("container_tmpfs_size_bytes", &[("container", "lookalike")], MIB);
+
+        fixture.container("job", "new", 0).pids(&[50]).holds(5 * MIB, 0);
+        agent.wait_for("container_memory_usage_bytes", &[("container", "new")], 5 * MIB);
+        let scrape = agent.after_samples(5);
+        assert_eq!(scrape.label_values("container_tmpfs_size_bytes", "container"), ["lookalike"], "{runtime}");
+
+        set_stat(50, "python", RUNS_A_PROGRAM);
+        agent.wait_for("container_tmpfs_size_bytes", &[("container", "new")], MIB);
     }
-    fixture.pod("job");
-    fixture.container("job", "namesake", 0).pids(&[40]);
-    let agent = fixture.agent().start();
-    agent.wait_for("container_tmpfs_size_bytes", &[("container", "namesake")], MIB);
-
-    fixture.container("job", "new", 0).pids(&[50]).holds(5 * MIB, 0);
-    agent.wait_for("container_memory_usage_bytes", &[("container", "new")], 5 * MIB);
-    let scrape = agent.after_samples(5);
-    assert_eq!(scrape.label_values("container_tmpfs_size_bytes", "container"), ["namesake"]);
-
-    fixture.write("proc/50/comm", "python\n");
-    agent.wait_for("container_tmpfs_size_bytes", &[("container", "new")], MIB);
 }
 
 #[test]

@@ -6,7 +6,7 @@ source "$(dirname "$0")/common.sh"
 
 ROOT=$LAB_WORK/rootfs
 PACKAGES=systemd-sysv,udev,dbus,kmod,mount,procps,iproute2,iptables,apparmor,openssh-server,curl,mawk,zstd
-PACKAGES+=,linux-image-cloud-amd64,containerd,runc,containernetworking-plugins,etcd-server,busybox-static
+PACKAGES+=,linux-image-cloud-amd64,containerd,runc,crun,containernetworking-plugins,etcd-server,busybox-static
 PACKAGES+=,docker.io,docker-cli,docker-compose,prometheus,prometheus-alertmanager
 
 # Like the default base of deploy/Dockerfile, it has Debian 12's glibc and libgcc, and no shell.

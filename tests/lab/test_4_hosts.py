@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import time
 from collections.abc import Iterator
 
 import pytest
@@ -66,6 +67,33 @@ def test_the_unit_sees_a_docker_containers_name_and_shm() -> None:
     expect_from_unit("container_memory_limit_bytes", "finetune", 128 * MIB)
     assert set(re.findall(r"^memcliff_source_up\{.*\} (\d)", scrape_unit(), re.MULTILINE)) == {"1"}
     assert "finetune" in guest("memcliff status")
+
+
+@pytest.mark.usefixtures("unit")
+def test_a_container_that_crun_is_setting_up_does_not_get_the_hosts_mounts() -> None:
+    name = "c" * 64
+    guest("mkdir -p /opt/bundle/rootfs; cd /opt/bundle; cp /usr/bin/busybox rootfs/; crun spec")
+    spec = json.loads(guest("cat /opt/bundle/config.json"))
+    spec["process"] |= {"terminal": False, "args": ["/busybox", "sleep", "600"]}
+    spec["linux"] |= {"cgroupsPath": f"/docker/{name}", "resources": {"memory": {"limit": 96 * MIB}}}
+    # A hook runs before the root is changed, as NVIDIA's does.
+    wait = ["sh", "-c", "until [ -e /opt/bundle/go ]; do /bin/sleep 0.5; done"]
+    spec["hooks"] = {"createRuntime": [{"path": "/bin/sh", "args": wait}]}
+    guest("cat > /opt/bundle/config.json", json.dumps(spec))
+
+    def mountpoints() -> list[str]:
+        size = rf'^memcliff_container_tmpfs_size_bytes\{{container="{name}",mountpoint="([^"]*)"'
+        return re.findall(size, scrape_unit(), re.MULTILINE)
+
+    guest("crun run --detach --bundle /opt/bundle slow-start </dev/null >/opt/bundle/log 2>&1 &")
+    try:
+        expect_from_unit("container_memory_limit_bytes", name, 96 * MIB)
+        time.sleep(3)
+        assert mountpoints() == []
+        guest("touch /opt/bundle/go")
+        assert eventually("its own mounts", mountpoints) == ["/dev/shm"]
+    finally:
+        guest("touch /opt/bundle/go; sleep 2; crun delete --force slow-start; rm -r /opt/bundle")
 
 
 @pytest.mark.usefixtures("unit")

@@ -2,6 +2,9 @@
 
 use std::sync::Arc;
 
+use procfs::FromRead;
+use procfs::process::{Stat, StatFlags};
+
 use super::host::{self, Host};
 use super::mountinfo::{self, Entry};
 use super::{Viewer, statfs};
@@ -13,7 +16,7 @@ use crate::source::pace::{Pace, Timer};
 /// How many processes are tried, or compared, from each end of a workload's list.
 const PIDS_TRIED: usize = 3;
 const MAX_ENTRIES: usize = 4096;
-/// How long a new container may be in its runtime's hands. Bounded, because any process can take runc's name.
+/// How long a new container may be in its runtime's hands. Bounded, because any process can look like a runtime's.
 const SETUP_SECONDS: f64 = 30.0;
 
 #[derive(Default)]
@@ -71,7 +74,7 @@ fn read_workload(
     let mut namespaces = Vec::new();
     let members = viewer.subtree.members(&mut Reader::default(), faults).unwrap_or_default();
     for pid in candidates(&members.pids, procfs) {
-        if is_new && viewer.is_container && is_runc_setting_up(procfs, pid) {
+        if is_new && viewer.is_container && is_runtime_setting_up(procfs, pid, members.pids.len() == 1) {
             continue;
         }
         let namespace = host::mount_namespace(procfs, pid);
@@ -102,9 +105,12 @@ fn read_workload(
     entries
 }
 
-/// runc joins a container's cgroup while it still sees the host's mounts, under names such as `runc:[2:INIT]`.
-fn is_runc_setting_up(procfs: &Folder, pid: u32) -> bool {
-    std::fs::read(procfs.path.join(format!("{pid}/comm"))).is_ok_and(|name| name.starts_with(b"runc:["))
+/// A runtime joins a container's cgroup while it still sees the host's mounts. runc does so under names such as
+/// `runc:[2:INIT]`; crun as one forked process that has yet to run a program.
+fn is_runtime_setting_up(procfs: &Folder, pid: u32, is_alone: bool) -> bool {
+    Stat::from_file(procfs.path.join(format!("{pid}/stat"))).is_ok_and(|stat| {
+        stat.comm.starts_with("runc:[") || (is_alone && stat.flags & StatFlags::PF_FORKNOEXEC.bits() != 0)
+    })
 }
 
 /// The oldest and the newest processes, and the agent itself, which it can always reach.
