@@ -2,6 +2,11 @@
 
 use procfs::process::{MMPermissions, MMapPath, Process};
 
+const LEAST_HEAP_BLOCK: usize = 512 << 10;
+/// glibc refuses a higher threshold.
+const MOST_HEAP_BLOCK: usize = 32 << 20;
+const HEAP_BLOCK_PER_CGROUP: usize = 1 << 10;
+
 /// The threads take turns, so an arena for each, as glibc would give them, only multiplies the RSS.
 /// So would huge pages.
 pub fn tune_allocator() {
@@ -9,11 +14,27 @@ pub fn tune_allocator() {
     // SAFETY: mallopt takes plain numbers, and no other thread exists yet.
     unsafe {
         libc::mallopt(libc::M_ARENA_MAX, 1);
-        // Above a snapshot's lists, which are made at every sample; below a scrape's body, which should be given back.
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 512 << 10);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 512 << 10);
     }
     let _ = rustix::thread::disable_transparent_huge_pages(true);
+}
+
+/// The largest block that the allocator keeps for reuse: above a snapshot's lists, which are made at every sample,
+/// and below a scrape's body, which should be given back. Both grow with the node.
+#[derive(Default)]
+pub struct HeapBlock(usize);
+
+impl HeapBlock {
+    pub fn fit(&mut self, cgroups: usize) {
+        let bytes = (cgroups * HEAP_BLOCK_PER_CGROUP).next_power_of_two().clamp(LEAST_HEAP_BLOCK, MOST_HEAP_BLOCK);
+        if std::mem::replace(&mut self.0, bytes) != bytes {
+            #[cfg(target_env = "gnu")]
+            // SAFETY: mallopt takes plain numbers, and holds the lock of the only arena.
+            unsafe {
+                libc::mallopt(libc::M_MMAP_THRESHOLD, bytes as libc::c_int);
+                libc::mallopt(libc::M_TRIM_THRESHOLD, bytes as libc::c_int);
+            }
+        }
+    }
 }
 
 /// Unmaps the pages of code touched so far. Most parsed flags and configuration and will not run again; the

@@ -73,8 +73,12 @@ async fn run(config: &Config) -> Result<()> {
 
 fn sample_forever(mut pipeline: Pipeline, publisher: &watch::Sender<Option<Published>>) {
     let mut obituaries = obituary::Log::default();
+    let mut heap_block = footprint::HeapBlock::default();
+    heap_block.fit(0);
     for generation in 0.. {
-        let snapshot = Arc::new(pipeline.step().1);
+        let (sample, snapshot) = pipeline.step();
+        let snapshot = Arc::new(snapshot);
+        heap_block.fit(sample.cgroups.len());
         obituaries.write_new(&snapshot);
         if generation == 0 {
             footprint::release_start_up_code();

@@ -58,8 +58,14 @@ impl Mounts {
             };
             let Some(owner) = owner else { continue };
             let is_volume = matches!(identity.origin, MountOrigin::EmptyDir { .. });
-            let mut listed =
-                Mount { device: identity.device, name: SHM.into(), owner, is_volume, usage: mount.usage, peak: None };
+            let mut listed = Mount {
+                device: identity.device,
+                name: Arc::default(),
+                owner,
+                is_volume,
+                usage: mount.usage,
+                peak: None,
+            };
             known.follow(identity, snapshot.mount_owner_name(&listed), viewers.first().map(|(_, path)| *path));
             known.seen_at = sample.at;
             listed.name = known.name.clone().unwrap_or_else(|| name(identity, owner, known, snapshot));

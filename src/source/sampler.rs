@@ -94,8 +94,10 @@ impl Sampler {
 
     /// Tells it which cgroups the model has recognised as sandboxes, so that they cost less. Sorted.
     pub fn set_sandboxes(&mut self, sandboxes: &[CgroupId]) {
-        sandboxes.clone_into(&mut self.sandboxes);
-        self.cgroup.0.set_sandboxes(sandboxes);
+        if self.sandboxes != sandboxes {
+            sandboxes.clone_into(&mut self.sandboxes);
+            self.cgroup.0.set_sandboxes(sandboxes);
+        }
     }
 
     pub fn sample(&mut self) -> Sample {

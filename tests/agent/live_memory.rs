@@ -178,18 +178,3 @@ fn a_kill_outlives_a_container_that_was_gone_before_the_next_sample() {
     assert_eq!(scrape.bytes("pod_oom_kills_total", &[("pod", "train")]), Some(1));
     assert_eq!(agent.log().matches("reason=\"oom_kill\"").count(), 1);
 }
-
-#[test]
-fn a_resized_limit_shows_at_the_next_sample_however_rare_the_details_are() {
-    let Some(node) = LiveNode::new() else { return };
-    // Enough cgroups that few have their turn within the test.
-    let others: Vec<_> = (0..400).map(|index| node.root.child(format!("other-{index}"))).collect();
-    others.iter().for_each(|other| other.set_limit(64 * MIB));
-    let agent = node.agent().sampling("{interval: 200ms, detail_interval: 10m}").start();
-    others.iter().for_each(|other| other.set_limit(96 * MIB));
-    let scrape = agent.after_samples(3);
-    assert_eq!(
-        scrape.all("container_memory_limit_bytes", &[]).iter().filter(|limit| limit.value == (96 * MIB) as f64).count(),
-        400
-    );
-}

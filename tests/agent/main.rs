@@ -16,6 +16,7 @@ mod host_mounts;
 mod http;
 mod http_access;
 mod invocation;
+mod large_node;
 mod layouts;
 mod live_memory;
 mod live_tmpfs;

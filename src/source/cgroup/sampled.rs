@@ -2,7 +2,8 @@
 //!
 //! Usage is read at every sample; `memory.stat` when usage has moved or a limit is near; the rest on a timer,
 //! and less often still while usage stands at the very same byte. A pod is read together with those of its
-//! containers that have changed, so that their figures can be subtracted.
+//! containers that have changed, so that their figures can be subtracted. On a large node, a pod whose usage
+//! stands still answers for its containers' usage.
 
 use std::sync::Arc;
 
@@ -51,6 +52,8 @@ pub struct Sampled {
 #[derive(Clone, Copy, Default)]
 struct Due {
     near_limit: bool,
+    /// Its usage is at the same byte as at the read before, and far from a limit.
+    still: bool,
     /// Its own limit or an ancestor's has changed, which cgroup v1 repeats in `memory.stat`.
     resized: bool,
     stat: bool,
@@ -151,7 +154,10 @@ impl Sampled {
     fn plan(&mut self, pod: Option<Due>, tiers: &Tiers, reader: &mut Reader, faults: &mut Faults) {
         let (id, is_new) = (self.id(), self.usage_at_details.is_none() && self.memory.usage.is_none());
         let turn = pod.map_or_else(|| self.timer.fire(tiers.pace, tiers.period, id), |pod| pod.turn) || is_new;
-        if !self.dormant || turn {
+        let earlier_usage = self.memory.usage;
+        // One that moved is read again, since it may have been read in the middle of a spike that the pod's read missed.
+        let pod_answers = tiers.rests && self.due.still && pod.is_some_and(|pod| pod.still);
+        if turn || !(self.dormant || pod_answers) {
             self.read_usage(reader, faults);
         }
         let details = turn && !(tiers.rests && self.is_at_rest() && self.turns_skipped + 1 < TURNS_AT_REST);
@@ -175,7 +181,9 @@ impl Sampled {
         let list = turn || owed_for.is_some_and(|samples| !tiers.rests || samples >= SAMPLES_BETWEEN_LISTS);
         self.list_owed_for = owed_for.filter(|_| !list);
         let resized = self.memory.limit != earlier_limit;
-        self.due = Due { near_limit, resized, stat: details || moved || near_limit, turn, details, list };
+        // Without `memory.use_hierarchy`, cgroup v1 leaves a pod's usage at zero.
+        let still = !near_limit && self.memory.usage == earlier_usage && earlier_usage > Some(0);
+        self.due = Due { near_limit, still, resized, stat: details || moved || near_limit, turn, details, list };
     }
 
     fn read_due(&mut self, conditions: Conditions, reader: &mut Reader, faults: &mut Faults) {

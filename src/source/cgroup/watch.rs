@@ -7,13 +7,16 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
-/// Watches are a resource of the whole user, which the kubelet and others need more.
-const MAX_WATCHES: usize = 4096;
+/// Watches are a resource of the whole user, which the kubelet and others need more. It takes one in this many.
+const WATCH_SHARE: usize = 4;
+/// The kernel's least default for `max_user_watches`.
+const LEAST_USER_WATCHES: usize = 8192;
 
 #[derive(Default)]
 pub struct Watcher {
     /// Absent for a plain folder, or when the user has no inotify instance left. All is then polled.
     inotify: Option<Arc<OwnedFd>>,
+    max_watches: usize,
     fired: FxHashSet<i32>,
     overflowed: bool,
 }
@@ -32,7 +35,9 @@ impl Drop for Watch {
 
 impl Watcher {
     pub fn start() -> Self {
+        let allowed = std::fs::read_to_string("/proc/sys/fs/inotify/max_user_watches").ok();
         Self {
+            max_watches: allowed.and_then(|text| text.trim().parse().ok()).unwrap_or(LEAST_USER_WATCHES) / WATCH_SHARE,
             inotify: inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok().map(Arc::new),
             ..Self::default()
         }
@@ -47,7 +52,7 @@ impl Watcher {
     }
 
     fn watch(&self, file: impl AsFd, events: WatchFlags) -> Option<Watch> {
-        let inotify = self.inotify.as_ref().filter(|inotify| Arc::strong_count(inotify) <= MAX_WATCHES)?;
+        let inotify = self.inotify.as_ref().filter(|inotify| Arc::strong_count(inotify) <= self.max_watches)?;
         let path = format!("/proc/self/fd/{}", file.as_fd().as_raw_fd());
         // Without MASK_CREATE two watches of one file would be the same, and the first drop would end both.
         let id = inotify::add_watch(inotify, path, events | WatchFlags::MASK_CREATE).ok()?;

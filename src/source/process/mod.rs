@@ -20,6 +20,9 @@ use crate::text::printable;
 const VISITS_PER_SECOND: f64 = 25.0;
 const REREADS_PER_SECOND: f64 = 20.0;
 const LONGEST_REREAD_SECONDS: f64 = 120.0;
+/// A daemon under `mlockall` moves the node's locked bytes by a page now and then. On a large node, that is not
+/// worth reading every process again.
+const LOCKS_MOVED_BYTES: u64 = 256 << 10;
 
 pub struct Target {
     pub id: CgroupId,
@@ -49,9 +52,23 @@ pub struct ProcessSource {
     reader: Reader,
     sweeps: FxHashMap<CgroupId, Sweep>,
     names: FxHashMap<u32, (Timer, Option<Arc<str>>)>,
-    node_locks: (Option<u64>, Option<u64>),
-    locks_changed_at: f64,
-    pins_changed_at: f64,
+    locks: NodeTotal,
+    pins: NodeTotal,
+}
+
+/// One of the node's totals, as it was when it last counted as changed. Small steps thus add up.
+#[derive(Default)]
+struct NodeTotal {
+    bytes: Option<u64>,
+    changed_at: f64,
+}
+
+impl NodeTotal {
+    fn follow(&mut self, bytes: Option<u64>, ignored: u64, now: f64) {
+        if bytes.zip(self.bytes).map_or(bytes != self.bytes, |(new, old)| new.abs_diff(old) > ignored) {
+            *self = Self { bytes, changed_at: now };
+        }
+    }
 }
 
 impl ProcessSource {
@@ -61,9 +78,8 @@ impl ProcessSource {
             reader: Reader::default(),
             sweeps: FxHashMap::default(),
             names: FxHashMap::default(),
-            node_locks: (None, None),
-            locks_changed_at: 0.0,
-            pins_changed_at: 0.0,
+            locks: NodeTotal::default(),
+            pins: NodeTotal::default(),
         }
     }
 
@@ -87,20 +103,17 @@ impl BlockingSource for ProcessSource {
 
     fn read(&mut self, request: ProcessRequest, round: &mut Round) -> ProcessReport {
         let pace = request.pace;
-        let (locked, pinned) = std::mem::replace(&mut self.node_locks, request.node_locks);
-        if locked != request.node_locks.0 {
-            self.locks_changed_at = pace.now;
-        }
-        if pinned != request.node_locks.1 {
-            self.pins_changed_at = pace.now;
-        }
         let processes: usize = request.targets.iter().map(|target| target.members.pids.len()).sum();
+        let sweep_period = pace.period(processes, VISITS_PER_SECOND);
+        let rests = self.procfs.live && sweep_period >= pace.detail_interval;
+        let (locked, pinned) = request.node_locks;
+        self.locks.follow(locked, if rests { LOCKS_MOVED_BYTES } else { 0 }, pace.now);
+        self.pins.follow(pinned, 0, pace.now);
         let mut faults = Faults::default();
         let mut report = ProcessReport {
             gpu_process_names: self.name_gpu_processes(&request, &mut faults),
             summaries: FxHashMap::with_capacity_and_hasher(request.targets.len(), Default::default()),
         };
-        let sweep_period = pace.period(processes, VISITS_PER_SECOND);
         let mut context = Context {
             procfs: &self.procfs,
             reader: &mut self.reader,
@@ -108,9 +121,9 @@ impl BlockingSource for ProcessSource {
             pace,
             sweep_period,
             reread_period: (processes as f64 / REREADS_PER_SECOND).min(LONGEST_REREAD_SECONDS).max(sweep_period),
-            rests: self.procfs.live && sweep_period >= pace.detail_interval,
-            locks_changed_at: self.locks_changed_at,
-            pins_changed_at: self.pins_changed_at,
+            rests,
+            locks_changed_at: self.locks.changed_at,
+            pins_changed_at: self.pins.changed_at,
             path: String::new(),
         };
         for target in request.targets.iter().filter(|target| round.enter(target.id)) {
@@ -132,5 +145,21 @@ impl BlockingSource for ProcessSource {
             round.outcome.verdict = Some((SourceState::Degraded, reason));
         }
         report
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_total_that_flickers_has_not_changed_and_one_that_creeps_has() {
+        let mut total = NodeTotal::default();
+        let readings = [Some(100), Some(104), Some(96), Some(106), Some(112), Some(116), None];
+        let changes = readings.into_iter().zip(1..).map(|(bytes, now)| {
+            total.follow(bytes, 10, f64::from(now));
+            total.changed_at
+        });
+        assert_eq!(changes.collect::<Vec<_>>(), [1.0, 1.0, 1.0, 1.0, 5.0, 5.0, 7.0]);
     }
 }
