@@ -8,6 +8,7 @@ use rustix::process::Signal;
 use crate::support::fixture::{Fixture, container_id};
 use crate::support::holdings::{Holdings, assert_steady};
 use crate::support::live::{LiveNode, Workload};
+use crate::support::stuck::StuckProcess;
 use crate::support::{MIB, eventually};
 
 fn shm_of(container: &str) -> [(&str, &str); 2] {
@@ -105,7 +106,36 @@ fn a_hung_path_look_up_costs_that_workload_and_one_thread() {
     before.assert_regained_by(&agent);
 }
 
-/// A process that holds its memory lock blocks a read of its `maps`, just as a pipe with no writer does.
+#[test]
+fn a_process_stuck_on_its_memory_lock_costs_its_own_cuda_figure_and_one_thread() {
+    let Some(node) = LiveNode::new() else { return };
+    let cuda_of = |container| [("container", container), ("kind", "cuda")];
+    let (cgroup, _launcher) = node.limited("stuck", 256 * MIB);
+    let (_, mut neighbour) = node.limited("neighbour", 256 * MIB);
+    neighbour.tell(&format!("shared {MIB}"));
+    let agent = node.agent().start();
+    agent.wait_for("container_pinned_bytes", &cuda_of("stuck"), 0);
+    let before = Holdings::of(&agent);
+
+    let mut stuck = StuckProcess::start_in(&cgroup);
+    agent.wait_for("source_errors_total", &[("source", "cuda_pinned"), ("kind", "timeout")], 1);
+    neighbour.tell(&format!("lock {}", 3 * MIB));
+    agent.wait_for("container_locked_bytes", &[("container", "neighbour")], 3 * MIB);
+    let scrape = agent.after_samples(40);
+    assert_eq!(scrape.source_state("cuda_pinned"), "degraded");
+    assert_eq!(scrape.get("container_pinned_bytes", &cuda_of("stuck")), None);
+    assert_eq!(scrape.bytes("container_pinned_bytes", &cuda_of("neighbour")), Some(0));
+    assert_eq!(scrape.bytes("container_processes", &[("container", "stuck")]), Some(2));
+    assert_eq!(Holdings::of(&agent).threads, before.threads + 1);
+    assert_eq!(agent.command(&["explain", "stuck", "--json"]).json()["process_count"], 2);
+
+    stuck.release();
+    agent.wait_for("container_pinned_bytes", &cuda_of("stuck"), 0);
+    agent.wait_for("source_up", &[("source", "cuda_pinned")], 1);
+    before.assert_regained_by(&agent);
+}
+
+/// A pipe with no writer blocks a read of `maps` just as a memory lock does, and stands beside a captured CUDA process.
 #[test]
 fn processes_stuck_on_their_memory_lock_take_a_bounded_number_of_threads() {
     use memcliff::source::worker::MAX_HUNG_THREADS;

@@ -6,6 +6,7 @@ pub mod holdings;
 pub mod live;
 pub mod nvml;
 pub mod scrape;
+pub mod stuck;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
