@@ -37,7 +37,7 @@ paths:
   slurm: /run/memcliff-slurm
 
 sampling:
-  # How often usage, limits, tmpfs fill and VRAM are read.
+  # How often usage, limits, tmpfs fill and VRAM are read. A large node on which nothing happens reads less.
   interval: 1s
   # How often the costlier files of a quiet workload are read. Small nodes read them more often.
   detail_interval: 10s

@@ -35,7 +35,7 @@ const STUCK_AFTER: Duration = Duration::from_secs(30);
 /// Deaths that wait for the task that writes Events.
 const MAX_UNTOLD_DEATHS: usize = 1000;
 /// Whatever passes through a hole in the heap, such as an uncompressed scrape, stays resident until the next trim.
-const SAMPLES_BETWEEN_TRIMS: u64 = 60;
+const INTERVALS_BETWEEN_TRIMS: f64 = 60.0;
 
 pub fn serve(config: &Config) -> Result<()> {
     footprint::tune_allocator();
@@ -113,6 +113,7 @@ fn sample(
     deaths: &Sender<Arc<Death>>,
 ) {
     let mut heap_block = footprint::HeapBlock::default();
+    let mut trimmed_at = f64::NEG_INFINITY;
     for generation in 0.. {
         let (sample, mut snapshot) = pipeline.step();
         let stamp = Stamp::of(&sample);
@@ -128,15 +129,19 @@ fn sample(
             // With Events off, nobody receives. With the queue full, the API server has been out of reach for long.
             let _ = deaths.try_send(death.clone());
         }
-        if generation == 0 {
-            footprint::release_start_up_code();
-        }
-        if generation % SAMPLES_BETWEEN_TRIMS == 0 {
+        if stamp.at - trimmed_at >= INTERVALS_BETWEEN_TRIMS * pipeline.interval.as_secs_f64() {
+            trimmed_at = stamp.at;
+            footprint::release_idle_code();
             heap::release_free_pages();
         }
         publisher.send_replace(Some(Published { snapshot, generation, at: Instant::now() }));
-        if is_wanted.recv_timeout(pipeline.time_to_next()) != Err(RecvTimeoutError::Timeout) {
-            return keeper.into_iter().for_each(|keeper| keeper.finish(&pipeline.model, stamp));
+        loop {
+            if is_wanted.recv_timeout(pipeline.time_to_next()) != Err(RecvTimeoutError::Timeout) {
+                return keeper.into_iter().for_each(|keeper| keeper.finish(&pipeline.model, stamp));
+            }
+            if !pipeline.skip_if_calm() {
+                break;
+            }
         }
     }
 }

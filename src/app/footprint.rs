@@ -39,9 +39,9 @@ impl HeapBlock {
     }
 }
 
-/// Unmaps the pages of code and constants touched so far. Most served to parse flags and configuration and will not be
+/// Unmaps the pages of code and constants touched so far. Many served once, as for parsing the configuration, and will not be
 /// used again; the kernel maps the rest back in from the page cache as it is used.
-pub fn release_start_up_code() {
+pub fn release_idle_code() {
     let Ok(maps) = Process::myself().and_then(|agent| agent.maps()) else { return };
     let Ok(own_file) = std::env::current_exe().map(MMapPath::Path) else { return };
     let is_unwritten = |map: &&MemoryMap| {

@@ -3,6 +3,7 @@
 mod agent;
 mod args;
 mod ask;
+mod calm;
 mod control;
 mod footprint;
 mod logging;

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use super::calm::Calm;
 use crate::collect::sampler::Sampler;
 use crate::collect::shared::Shared;
-use crate::collect::source::Purpose;
+use crate::collect::source::{Glance, Purpose};
 use crate::collect::standpoint::Standpoint;
 use crate::config::{Config, Kubernetes};
 use crate::domain::sample::Sample;
@@ -21,7 +22,8 @@ pub struct Pipeline {
     pub model: Model,
     /// What the agent before has left, until the first sample.
     pub memento: Option<Memento>,
-    interval: Duration,
+    calm: Calm,
+    pub interval: Duration,
     next: Instant,
 }
 
@@ -46,6 +48,7 @@ impl Pipeline {
             sampler,
             model: Model::new(config),
             memento: None,
+            calm: Calm::new(&config.sampling),
             interval: config.sampling.interval,
             next: Instant::now(),
         }
@@ -60,6 +63,19 @@ impl Pipeline {
         self.next.saturating_duration_since(Instant::now())
     }
 
+    /// Puts off the sample that is due by one interval, if the node is calm. Returns whether it has.
+    pub fn skip_if_calm(&mut self) -> bool {
+        if !self.calm.allows_glance() {
+            return false;
+        }
+        let glance = self.sampler.glance();
+        match glance {
+            Glance::Calm => self.schedule_next(),
+            Glance::Stirring => self.calm.stir(),
+        }
+        glance == Glance::Calm
+    }
+
     /// Waits until the next sample is due, and takes it.
     pub fn step(&mut self) -> (Sample, Snapshot) {
         std::thread::sleep(self.time_to_next());
@@ -68,9 +84,14 @@ impl Pipeline {
             self.model.restore(memento, &sample);
         }
         let snapshot = self.model.observe(&sample);
+        self.calm.observe(&snapshot);
+        self.schedule_next();
+        (sample, snapshot)
+    }
+
+    fn schedule_next(&mut self) {
         // After a stall, carry on from now instead of catching up in a burst.
         self.next = (self.next + self.interval).max(Instant::now() + self.interval / 4);
-        (sample, snapshot)
     }
 }
 

@@ -100,12 +100,16 @@ struct CudaReader {
 impl Inspection {
     fn is_due(&self, resident_shmem: u64, on_gpu: bool, request: &CudaRequest) -> bool {
         let pace = &request.pace;
-        let changed = resident_shmem != self.resident_shmem;
+        let (changed, is_repinned) = (resident_shmem != self.resident_shmem, request.node_pinned != self.node_pinned);
         let rest = match &self.mappings {
             None => pace.detail_interval,
             Some(_) if on_gpu != self.on_gpu => 0.0,
-            Some(mappings) if mappings.has_context && changed && request.node_pinned != self.node_pinned => 0.0,
+            Some(mappings) if mappings.has_context && changed && is_repinned => 0.0,
             Some(mappings) if mappings.has_context && changed => pace.detail_interval,
+            // The node's count of pinned pages would show a buffer that has taken the place of other shared memory.
+            Some(mappings) if mappings.has_context && self.node_pinned.is_some() && !is_repinned => {
+                LONGEST_REST_SECONDS
+            }
             Some(mappings) if mappings.has_context || on_gpu => 3.0 * pace.detail_interval,
             // The longer a process has had no CUDA context, the less likely it is to make one, so it is read less
             // often.

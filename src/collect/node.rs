@@ -8,11 +8,13 @@ use procfs::{FromRead, MemoryPressure};
 use super::fault::{Faults, ReadError};
 use super::files::{self, Folder, Reader};
 use super::health::{Health, Outcome, Verdict};
-use super::source::{Draft, Setup, Source};
+use super::source::{Draft, Glance, Setup, Source};
 use crate::domain::sample::{Meminfo, NodeSample, Stalls};
 use crate::domain::status::{SourceInfo, SourceState, SourceStatus};
 
 const ARC_STATS: &str = "spl/kstat/zfs/arcstats";
+/// A calm node's available memory stays within one part in this many of what the last sample found.
+const CALM_SHARE: u64 = 32;
 
 struct NodeReader {
     procfs: Arc<Folder>,
@@ -114,18 +116,28 @@ static INFO: SourceInfo = SourceInfo {
 struct NodeSource {
     reader: NodeReader,
     health: Health,
+    available: Option<u64>,
 }
 
 pub fn source(setup: &Setup) -> Box<dyn Source> {
     Box::new(NodeSource {
         reader: NodeReader::new(setup.procfs.clone()),
         health: Health::new(&INFO, setup.fault_memory),
+        available: None,
     })
 }
 
 impl Source for NodeSource {
     fn read(&mut self, draft: &mut Draft) {
         draft.sample.node = self.health.time(|outcome| self.reader.read(outcome));
+        self.available = draft.sample.node.meminfo.mem_available;
+    }
+
+    fn glance(&mut self, _: Instant) -> Glance {
+        let mut now = None;
+        let parse = |text: &[u8]| files::keyed_numbers(text, &mut [("MemAvailable:", &mut now)]);
+        self.reader.parse("meminfo", &mut Faults::default(), parse);
+        Glance::calm_if(now.zip(self.available).is_some_and(|(now, then)| now.abs_diff(then) <= then / CALM_SHARE))
     }
 
     fn status(&mut self, now: Instant) -> SourceStatus {

@@ -32,6 +32,17 @@ impl Pace {
     }
 }
 
+/// How a cgroup's figures in this sample compare with those in the last. On a small node they always count as moved.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Pulse {
+    /// Its usage has not changed by a byte, and is far from a limit.
+    Still,
+    /// Its usage has stayed within its usual swing, so the last figures are given again.
+    Held,
+    #[default]
+    Moved,
+}
+
 /// A fixed number from 0 to 1 for each item, to spread their reads over a period. It is hashed, since ids are often
 /// evenly spaced.
 pub fn phase(item: u64) -> f64 {

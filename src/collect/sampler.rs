@@ -11,7 +11,7 @@ use super::cgroup::place::Hierarchy;
 use super::files::{Folder, Reader};
 use super::pace::Pace;
 use super::shared::Shared;
-use super::source::{Draft, GpuPids, Purpose, Setup, Source};
+use super::source::{Draft, Glance, GpuPids, Purpose, Setup, Source};
 use super::standpoint::{self, Standpoint};
 use super::{cgroup, cost, cuda, gpu, kernel, kubernetes, mappings, names, node, process, slab, tmpfs};
 use crate::config::{Config, Sampling};
@@ -100,6 +100,11 @@ impl Sampler {
         })
     }
 
+    pub fn glance(&mut self) -> Glance {
+        let deadline = Instant::now() + self.sampling.interval / 4;
+        Glance::calm_if(self.sources.iter_mut().all(|source| source.glance(deadline) == Glance::Calm))
+    }
+
     /// `sandboxes` are the cgroups that the model has recognised as pods' sandboxes, sorted.
     pub fn sample(&mut self, sandboxes: &[CgroupId]) -> Sample {
         let now = Instant::now();
@@ -112,7 +117,7 @@ impl Sampler {
             sandboxes,
             in_host_pid_namespace: self.in_host_pid_namespace,
             subtrees: Vec::new(),
-            still: Vec::new(),
+            pulses: Vec::new(),
             pids_hidden: false,
             host_visible: false,
             gpu_pids: GpuPids::default(),

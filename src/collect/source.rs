@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cgroup::place::{Hierarchy, Subtree};
 use super::files::Folder;
-use super::pace::Pace;
+use super::pace::{Pace, Pulse};
 use super::shared::Shared;
 use crate::config::Config;
 use crate::domain::cgroup::CgroupId;
@@ -25,7 +25,25 @@ pub trait Source: Send {
     /// Runs after every source's `read`.
     fn finish(&mut self, _draft: &mut Draft) {}
 
+    /// Asked in place of a sample while the node is calm: whether something has happened that calls for one. It must cost
+    /// far less than `read`, and lose nothing that `read` would have found.
+    fn glance(&mut self, _deadline: Instant) -> Glance {
+        Glance::Calm
+    }
+
     fn status(&mut self, now: Instant) -> SourceStatus;
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Glance {
+    Calm,
+    Stirring,
+}
+
+impl Glance {
+    pub fn calm_if(is_calm: bool) -> Self {
+        if is_calm { Self::Calm } else { Self::Stirring }
+    }
 }
 
 /// Who is sampling.
@@ -58,10 +76,9 @@ pub struct Draft<'a> {
     /// The cgroups that the model has recognised as pods' sandboxes, which need little reading. Sorted.
     pub sandboxes: &'a [CgroupId],
     pub in_host_pid_namespace: bool,
-    /// One for each of the sample's cgroups.
+    /// These two have one for each of the sample's cgroups.
     pub subtrees: Vec<Subtree>,
-    /// On a large node, the cgroups whose usage has not moved by a byte since the last sample, far from a limit. Sorted.
-    pub still: Vec<CgroupId>,
+    pub pulses: Vec<Pulse>,
     /// Whether some workload's processes are outside the agent's pid namespace.
     pub pids_hidden: bool,
     /// Whether pid 1 is the host's, and not that of the agent's own container.
@@ -88,9 +105,18 @@ impl Draft<'_> {
     }
 
     /// The workloads whose processes are known, without sandboxes.
-    pub fn workloads(&self) -> impl Iterator<Item = (&CgroupSample, Arc<Members>, Subtree)> {
-        let all = self.sample.cgroups.iter().zip(&self.subtrees);
-        let real = all.filter(|(cgroup, _)| self.sandboxes.binary_search(&cgroup.id).is_err());
-        real.filter_map(|(cgroup, subtree)| Some((cgroup, cgroup.members.clone()?, subtree.clone())))
+    pub fn workloads(&self) -> impl Iterator<Item = Workload<'_>> {
+        let all = self.sample.cgroups.iter().zip(&self.subtrees).zip(&self.pulses);
+        all.filter_map(|((cgroup, subtree), &pulse)| {
+            let members = cgroup.members.as_ref().filter(|_| self.sandboxes.binary_search(&cgroup.id).is_err())?;
+            Some(Workload { cgroup, members, subtree, pulse })
+        })
     }
+}
+
+pub struct Workload<'a> {
+    pub cgroup: &'a CgroupSample,
+    pub members: &'a Arc<Members>,
+    pub subtree: &'a Subtree,
+    pub pulse: Pulse,
 }

@@ -278,6 +278,12 @@ pub struct TmpfsUsage {
     pub inodes: Option<Fill>,
 }
 
+impl TmpfsUsage {
+    pub fn is_half_empty(self) -> bool {
+        [self.bytes, self.inodes].into_iter().flatten().all(|fill| fill.used <= fill.free())
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Fill {
     pub used: u64,
@@ -291,7 +297,7 @@ impl Fill {
 }
 
 /// A card, or one MIG instance of it. A card whose instances are listed is not listed itself.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GpuSample {
     pub id: Arc<GpuId>,
     pub memory: Option<GpuMemory>,

@@ -12,13 +12,16 @@ const SCALES: usize = 16;
 /// How many buckets also keep what the use consisted of. That only has to name a cause, so a few are enough.
 const PART_BUCKETS: usize = 4;
 
+type PartBuckets = [[f32; PARTS]; PART_BUCKETS];
+
 /// The history at one resolution. Its arrays run from the oldest bucket to the newest that is complete.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Scale {
     peaks: [f32; BUCKETS],
     /// Each bucket's mean as a share of its peak, in 65,535ths: half the memory of an `f32`.
     mean_shares: [u16; BUCKETS],
-    parts: [[f32; PARTS]; PART_BUCKETS],
+    /// Absent while every part has been zero. Most kinds of budget have none.
+    parts: Option<Box<PartBuckets>>,
     /// The highest mean among the buckets that are too old to be kept.
     highest_expired_mean: f32,
 }
@@ -32,16 +35,23 @@ impl Scale {
         self.highest_expired_mean = self.highest_expired_mean.max(self.mean(0));
         self.peaks.copy_within(1.., 0);
         self.mean_shares.copy_within(1.., 0);
-        self.parts.copy_within(1.., 0);
         self.peaks[BUCKETS - 1] = peak;
         // An empty bucket gives 0/0, which the cast turns into 0.
         self.mean_shares[BUCKETS - 1] = (mean / peak * f32::from(u16::MAX)) as u16;
-        self.parts[PART_BUCKETS - 1] = parts;
+        if self.parts.is_some() || parts != [0.0; PARTS] {
+            let buckets = self.parts.get_or_insert_default();
+            buckets.copy_within(1.., 0);
+            buckets[PART_BUCKETS - 1] = parts;
+        }
+    }
+
+    fn parts(&self) -> PartBuckets {
+        self.parts.as_deref().copied().unwrap_or_default()
     }
 
     /// The mean and parts of the newest two buckets, which make one bucket of the next scale.
     fn newest_pair(&self) -> (f32, [f32; PARTS]) {
-        let [.., older, newer] = &self.parts;
+        let [.., older, newer] = self.parts();
         let mean = (self.mean(BUCKETS - 2) + self.mean(BUCKETS - 1)) / 2.0;
         let parts = std::array::from_fn(|part| (older[part] + newer[part]) / 2.0);
         (mean, parts)
@@ -201,7 +211,7 @@ impl History {
         let Some((scale, age)) = widest_apart else {
             return 0;
         };
-        let parts = &self.scales[scale].parts;
+        let parts = self.scales[scale].parts();
         let growth = |part: usize| parts[PART_BUCKETS - 1][part] - parts[PART_BUCKETS - 1 - age][part];
         // `max_by` picks the last of equals, so the order is reversed to make a tie name the first part.
         (0..PARTS).rev().max_by(|&a, &b| growth(a).total_cmp(&growth(b))).unwrap_or(0)

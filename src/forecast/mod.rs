@@ -55,7 +55,7 @@ pub struct Forecaster {
     last_at: Option<f64>,
     /// Seconds since the first reading. It stands still if the caller's clock steps back.
     clock: f64,
-    episode: Option<Episode>,
+    episode: Option<Box<Episode>>,
     /// When and at what level growth last stopped.
     stall: Option<Bucket>,
     settling: Option<Settling>,
@@ -121,7 +121,7 @@ impl Forecaster {
         let outcome = self
             .episode
             .take()
-            .filter(Episode::is_firm)
+            .filter(|episode| episode.is_firm())
             .map(|episode| if failed || episode.was_due() { Outcome::Hit } else { Outcome::Averted });
         *self = Self { caching_part: self.caching_part, outcome: outcome.or(self.outcome), ..Self::default() };
     }
@@ -210,7 +210,7 @@ impl Forecaster {
 
     fn is_heading_for_known_plateau(&mut self, used: f64, limit: f64) -> bool {
         // By the mark, or a dip between two teeth of a sawtooth would end its forecast.
-        let high = self.episode.as_ref().map_or(used, Episode::mark);
+        let high = self.episode.as_deref().map_or(used, Episode::mark);
         let still_below = |&level: &f64| level < limit && high <= level + TUNING.plateau_margin.of(limit - level);
         self.expected_plateau = self.expected_plateau.filter(still_below);
         if self.expected_plateau.is_some() {
@@ -227,7 +227,7 @@ impl Forecaster {
             match (trend::find(&self.history, scale, &context), &mut self.episode) {
                 (Ok(trend), Some(episode)) => episode.confirm(trend, limit),
                 (Ok(trend), None) => {
-                    self.episode = Some(Episode::begin(trend, self.clock, limit, self.may_be_loading));
+                    self.episode = Some(Episode::begin(trend, self.clock, limit, self.may_be_loading).into());
                     self.reasons = Reasons::default();
                 }
                 (Err(NoForecast::NotGrowing), _) | (Err(_), Some(_)) => {}

@@ -2,15 +2,15 @@
 
 use crate::support::MIB;
 use crate::support::agent::Agent;
-use crate::support::live::{Cgroup, LiveNode};
+use crate::support::live::{Cgroup, LiveNode, Workload};
 
 const MAIN: &[(&str, &str)] = &[("container", "main")];
+const SHM: &[(&str, &str)] = &[MAIN[0], ("mountpoint", "/dev/shm")];
 
-/// An agent for which a cgroup's turn comes only every 50 s.
+/// An agent for which a cgroup's turn comes only every 50 s. Without kernel events it leaves out no sample.
 fn start_crowded(node: &LiveNode) -> (Agent, Vec<Cgroup>) {
-    let others: Vec<_> = (0..400).map(|index| node.root.child(format!("other-{index}"))).collect();
-    others.iter().for_each(|other| other.set_limit(64 * MIB));
-    (node.agent().sampling("{interval: 200ms, detail_interval: 50s}").start(), others)
+    let (others, launch) = (node.crowd(), node.agent().config("kernel_events: {enabled: false}"));
+    (launch.sampling("{interval: 200ms, detail_interval: 50s, peak_window: 10s}").start(), others)
 }
 
 #[test]
@@ -51,6 +51,56 @@ fn a_write_to_a_tmpfs_at_rest_shows_at_the_next_sample() {
     let (agent, _) = start_crowded(&node);
     agent.after_samples(35);
     main.tell(&format!("unlinked /dev/shm {}", 16 * MIB));
-    let shm = [MAIN[0], ("mountpoint", "/dev/shm")];
-    assert_eq!(agent.after_samples(3).value("container_tmpfs_used_bytes", &shm), (16 * MIB) as f64);
+    assert_eq!(agent.after_samples(3).value("container_tmpfs_used_bytes", SHM), (16 * MIB) as f64);
+}
+
+/// Writes 8 MiB to /dev/shm and frees it. Returns whether the agent reported both.
+fn swing(job: &mut Workload, agent: &Agent) -> bool {
+    let seen = [format!("unlinked /dev/shm {}", 8 * MIB), "release".to_owned()].map(|command| {
+        job.tell(&command);
+        let scrape = agent.after_samples(2);
+        let used = scrape.value("container_tmpfs_used_bytes", SHM);
+        for metric in ["container_memory_shmem_bytes", "pod_memory_shmem_bytes"] {
+            let shmem = scrape.value(metric, &[("pod", "train")]);
+            assert!((shmem - used).abs() < (4 * MIB) as f64, "{metric} is {shmem}, and of another moment than {used}");
+        }
+        used
+    });
+    seen == [(8 * MIB) as f64, 0.0]
+}
+
+#[test]
+fn a_usual_swing_keeps_the_figures_of_one_moment_and_a_larger_one_shows_at_the_next_sample() {
+    let Some(node) = LiveNode::new() else { return };
+    let mut main = node.container("train", "main", 0).spawn();
+    main.with_shm(256 * MIB);
+    let (agent, _) = start_crowded(&node);
+    assert!(swing(&mut main, &agent));
+    assert!((0..30).any(|_| !swing(&mut main, &agent)), "every swing was followed up");
+    main.tell(&format!("unlinked /dev/shm {}", 12 * MIB));
+    assert_eq!(agent.after_samples(2).value("container_tmpfs_used_bytes", SHM), (12 * MIB) as f64);
+}
+
+#[test]
+fn a_swing_that_is_wide_for_its_tmpfs_is_always_followed_up() {
+    let Some(node) = LiveNode::new() else { return };
+    let mut main = node.container("train", "main", 0).spawn();
+    main.with_shm(32 * MIB);
+    let (agent, _) = start_crowded(&node);
+    assert!((0..20).all(|_| swing(&mut main, &agent)));
+}
+
+#[test]
+fn a_resting_sidecar_that_grows_beside_a_busy_container_shows_at_the_next_sample() {
+    let Some(node) = LiveNode::new() else { return };
+    let [mut main, mut sidecar] = ["main", "sidecar"].map(|name| node.container("train", name, 0).spawn());
+    let (agent, _) = start_crowded(&node);
+    for _ in 0..5 {
+        main.tell(&format!("anon {}", 2 * MIB));
+        agent.after_samples(1);
+    }
+    main.tell(&format!("anon {}", 2 * MIB));
+    sidecar.tell(&format!("anon {}", 16 * MIB));
+    let usage = agent.after_samples(2).value("container_memory_usage_bytes", &[("container", "sidecar")]);
+    assert!(usage >= (16 * MIB) as f64, "{usage}");
 }

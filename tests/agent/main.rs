@@ -3,6 +3,7 @@
 #[allow(dead_code)]
 mod support;
 
+mod calm_node;
 mod captured_node;
 mod commands;
 mod control_socket;

@@ -91,7 +91,7 @@ impl<'a> Session<'a> {
         self.chronicle.observe(&snapshot, &self.procfs);
         let outset = self.notices.at_outset(&snapshot);
         outset.warnings.iter().chain(outset.reassurance.iter().filter(|_| !self.args.quiet)).for_each(|line| say(line));
-        footprint::release_start_up_code();
+        footprint::release_idle_code();
         outset.may_fit
     }
 

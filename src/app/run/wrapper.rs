@@ -94,7 +94,7 @@ pub fn run(args: &Args, config: Config) -> Result<u8> {
     early.iter().filter(|early| early.signal != libc::SIGCHLD).for_each(|early| signals::send(job, early.signal));
     wrapper.to_watcher.send(Message::Started(job));
     let_go_of(&passed_on);
-    footprint::release_start_up_code();
+    footprint::release_idle_code();
     let status = wrapper.attend(job);
     wrapper.await_output();
     wrapper.to_watcher.send(Message::Exited(status, wrapper.children.largest_rss));

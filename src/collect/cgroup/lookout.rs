@@ -71,16 +71,16 @@ impl Lookout {
     }
 
     /// Hands over the workloads of this sample, and takes what has been seen since the last.
-    pub fn exchange(
+    pub fn exchange<'a>(
         &mut self,
-        workloads: impl Iterator<Item = (CgroupId, Arc<Members>, Subtree)>,
+        workloads: impl Iterator<Item = (CgroupId, &'a Arc<Members>, &'a Subtree)>,
         now: f64,
     ) -> Vec<Sighting> {
         let mut exchange = self.exchange.lock();
         for (id, members, subtree) in workloads {
-            if self.known.insert(id, (members.clone(), now)).is_none_or(|(earlier, _)| !Arc::ptr_eq(&earlier, &members))
+            if self.known.insert(id, (members.clone(), now)).is_none_or(|(earlier, _)| !Arc::ptr_eq(&earlier, members))
             {
-                exchange.changes.insert(id, Some(subtree));
+                exchange.changes.insert(id, Some(subtree.clone()));
             }
         }
         let gone = self.known.extract_if(|_, (_, seen_at)| *seen_at != now);

@@ -41,13 +41,13 @@ impl MemoryFiles<'_> {
         read(self.place, name, self.reader, self.faults, parse)
     }
 
-    pub fn read_usage(&mut self) {
+    pub fn usage(&mut self) -> Option<u64> {
         let name = match self.version() {
             Version::V1 => "memory.usage_in_bytes",
             Version::V2 => "memory.current",
         };
         let usage = self.place.read_kept(name, &mut self.kept.usage, self.reader).and_then(files::number);
-        self.memory.usage = self.faults.check(usage, || self.place.full_path(name));
+        self.faults.check(usage, || self.place.full_path(name))
     }
 
     /// Reads the limit, unless inotify watches the file and has seen no write. `in_any_case` forces the read, in case a

@@ -11,7 +11,9 @@ pub mod pidfd;
 pub mod place;
 mod reader;
 mod roles;
+mod round;
 mod sampled;
+mod swing;
 pub mod tasks;
 pub mod tree;
 mod watch;
@@ -22,7 +24,7 @@ use self::lookout::Lookout;
 use self::reader::CgroupReader;
 use self::tasks::TaskLimits;
 use super::health::Health;
-use super::source::{Draft, Setup, Source};
+use super::source::{Draft, Glance, Setup, Source};
 use crate::domain::cgroup::CgroupId;
 use crate::domain::name::Platform;
 use crate::domain::sample::CgroupSample;
@@ -45,8 +47,9 @@ struct CgroupSource {
 }
 
 pub fn source(setup: &Setup) -> Box<dyn Source> {
+    let swing_span = swing::span_for(setup.config.sampling.peak_window.as_secs_f64());
     Box::new(CgroupSource {
-        reader: CgroupReader::new(setup.hierarchy.clone(), &setup.procfs),
+        reader: CgroupReader::new(setup.hierarchy.clone(), &setup.procfs, swing_span),
         tasks: TaskLimits::new(setup.hierarchy.clone(), setup.procfs.clone()),
         health: Health::new(&INFO, setup.fault_memory),
         sandboxes: Vec::new(),
@@ -63,7 +66,7 @@ impl CgroupSource {
             self.lookout = Lookout::start(started).inspect_err(warn).ok();
         }
         let Some(lookout) = &mut self.lookout else { return };
-        let workloads = draft.workloads().map(|(cgroup, members, subtree)| (cgroup.id, members, subtree));
+        let workloads = draft.workloads().map(|workload| (workload.cgroup.id, workload.members, workload.subtree));
         let sightings = lookout.exchange(workloads, draft.pace.now);
         draft.sample.sightings.extend(sightings);
     }
@@ -84,7 +87,7 @@ impl Source for CgroupSource {
         }
         draft.host_visible = !draft.pids_hidden && !self.reader.sees_only_own_container();
         draft.subtrees = self.reader.subtrees().cloned().collect();
-        draft.still = self.reader.still();
+        draft.pulses = self.reader.pulses();
         draft.gpu_pids.homes = self.reader.gpu_homes().collect();
         draft.sample.cgroups = cgroups;
         draft.sample.sees_every_pid = draft.host_visible && draft.in_host_pid_namespace;
@@ -94,6 +97,14 @@ impl Source for CgroupSource {
         if !(coverage.kills && coverage.exits) {
             self.ask_lookout(draft);
         }
+    }
+
+    fn finish(&mut self, draft: &mut Draft) {
+        self.reader.note_tmpfs_rooms(&draft.sample.mounts);
+    }
+
+    fn glance(&mut self, _: Instant) -> Glance {
+        Glance::calm_if(self.reader.is_calm())
     }
 
     fn status(&mut self, now: Instant) -> SourceStatus {

@@ -11,6 +11,7 @@ use super::tasks::TaskLimits;
 use super::watch::Watcher;
 use crate::collect::fault::Faults;
 use crate::collect::files::{self, Folder, Reader};
+use crate::collect::pace::Pulse;
 use crate::collect::source::{Draft, Setup};
 use crate::domain::cgroup::{CgroupId, CgroupIdentity, Role};
 use crate::domain::form::{self, Form};
@@ -154,6 +155,7 @@ impl Nest {
             cgroups[job].memory.limit = unseen.or(cgroups[job].memory.limit);
         }
         let count = cgroups.len();
+        draft.pulses = vec![Pulse::Moved; count];
         if let Some(home) = &self.home {
             let own = self.levels.iter().find(|level| level.role.is_none()).map_or(home, |level| &level.place);
             draft.subtrees = vec![Subtree(Arc::new([own.clone(), home.clone()])); count];
@@ -167,7 +169,7 @@ impl Level {
     fn read(&mut self, has_swap: bool, reader: &mut Reader, faults: &mut Faults) -> CgroupMemory {
         let mut files =
             MemoryFiles { place: &self.place, kept: &mut self.kept, memory: &mut self.memory, reader, faults };
-        files.read_usage();
+        files.memory.usage = files.usage();
         files.read_limit(&Watcher::default(), true);
         files.read_stat(has_swap);
         files.read_details(has_swap);

@@ -7,16 +7,16 @@ use rustc_hash::FxHashMap;
 
 use super::locate::Locator;
 use super::place::{Hierarchy, Subtree, Version};
-use super::sampled::{self, Conditions, Sampled};
+use super::sampled::{Conditions, Sampled};
 use super::tree::Tree;
 use super::watch::Watcher;
-use super::{memory, roles};
+use super::{memory, roles, round};
 use crate::collect::fault::Faults;
 use crate::collect::files::{Folder, Reader};
 use crate::collect::health::{Outcome, Verdict};
-use crate::collect::pace::Pace;
+use crate::collect::pace::{Pace, Pulse};
 use crate::domain::cgroup::{CgroupId, ROOT};
-use crate::domain::sample::{CgroupSample, NodeSample};
+use crate::domain::sample::{CgroupSample, Fill, MountSample, NodeSample};
 use crate::domain::status::SourceState;
 use crate::domain::text::printable;
 
@@ -31,11 +31,14 @@ pub struct CgroupReader {
     has_dmem: bool,
     node_kills: Option<u64>,
     kills_moved: bool,
+    swing_span: f64,
+    /// Set on a large node, to the memory that it had left at the last sample.
+    resting_room: Option<u64>,
     reader: Reader,
 }
 
 impl CgroupReader {
-    pub fn new(hierarchy: Arc<Hierarchy>, procfs: &Folder) -> Self {
+    pub fn new(hierarchy: Arc<Hierarchy>, procfs: &Folder, swing_span: f64) -> Self {
         let mut reader = Reader::default();
         let tree = Tree::new(hierarchy.clone());
         let has = |name: &str| hierarchy.root.path.join(name).exists();
@@ -56,6 +59,8 @@ impl CgroupReader {
             locator: Locator::default(),
             node_kills: None,
             kills_moved: false,
+            swing_span,
+            resting_room: None,
             reader,
         }
     }
@@ -95,10 +100,20 @@ impl CgroupReader {
             check_kills: std::mem::replace(&mut self.kills_moved, kills_moved)
                 || kills_moved
                 || node.oom_kills.is_none(),
+            node_room: node.meminfo.mem_available.unwrap_or(0),
+            swing_span: self.swing_span,
         };
-        sampled::read_all(&mut self.sampled, conditions, pace, &mut self.reader, faults);
+        let tiers = round::tiers(&self.sampled, conditions, pace);
+        round::read_all(&mut self.sampled, &tiers, &mut self.reader, faults);
+        self.resting_room = tiers.rests.then_some(conditions.node_room);
         outcome.verdict = self.verdict();
         self.samples()
+    }
+
+    /// Whether the node is large, and no cgroup has come, gone, been resized or changed its usage notably.
+    pub fn is_calm(&mut self) -> bool {
+        let Some(node_room) = self.resting_room.filter(|_| self.watcher.is_quiet()) else { return false };
+        round::is_calm(&mut self.sampled, node_room, &mut self.reader)
     }
 
     /// The subtree of each cgroup that the latest `read` returned, in the same order.
@@ -106,10 +121,21 @@ impl CgroupReader {
         self.sampled.iter().filter(|cgroup| !cgroup.gone).map(|cgroup| &cgroup.subtree)
     }
 
-    pub fn still(&self) -> Vec<CgroupId> {
-        let mut still: Vec<_> = self.sampled.iter().filter(|cgroup| cgroup.is_still()).map(Sampled::id).collect();
-        still.sort_unstable();
-        still
+    /// One for each cgroup that the latest `read` returned.
+    pub fn pulses(&self) -> Vec<Pulse> {
+        self.sampled.iter().filter(|cgroup| !cgroup.gone).map(Sampled::pulse).collect()
+    }
+
+    /// A workload's memory can go into any of its mounts, so their room counts as its own does.
+    pub fn note_tmpfs_rooms(&mut self, mounts: &[MountSample]) {
+        let mut rooms = FxHashMap::with_capacity_and_hasher(self.sampled.len(), Default::default());
+        for mount in mounts {
+            let room = if mount.usage.is_half_empty() { mount.usage.bytes.map(Fill::free) } else { Some(0) };
+            for (viewer, room) in mount.identity.views.iter().filter_map(|(viewer, _)| Some((*viewer, room?))) {
+                rooms.entry(viewer).and_modify(|least: &mut u64| *least = room.min(*least)).or_insert(room);
+            }
+        }
+        self.sampled.iter_mut().for_each(|cgroup| cgroup.tmpfs_room = rooms.get(&cgroup.id()).copied());
     }
 
     /// The GPU pids whose cgroup was found, each with its workload if it is in one.

@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use super::memory::parse_limit;
 use super::place::{Hierarchy, Subtree, Version};
 use crate::collect::files::{self, Folder, Reader};
-use crate::collect::pace::{Pace, Timer};
+use crate::collect::pace::{Pace, Pulse, Timer};
 use crate::collect::source::Draft;
 use crate::domain::cgroup::CgroupId;
 use crate::domain::resource::Resource;
@@ -42,6 +42,7 @@ struct Workload {
     timer: Timer,
     /// It starts short and doubles, because a runtime sets limits after it has made the cgroup.
     patience: f64,
+    moved_at: Option<f64>,
     seen_at: f64,
 }
 
@@ -70,7 +71,7 @@ impl TaskLimits {
         let (pace, known) = (draft.pace, self.workloads.len());
         let search_period = (known as f64 / SEARCHES_PER_SECOND).clamp(pace.interval, LONGEST_SEARCH_SECONDS);
         let count_period = pace.period(self.limited.len(), COUNTS_PER_SECOND);
-        for (cgroup, subtree) in draft.sample.cgroups.iter_mut().zip(&draft.subtrees) {
+        for ((cgroup, subtree), pulse) in draft.sample.cgroups.iter_mut().zip(&draft.subtrees).zip(&draft.pulses) {
             if !cgroup.identity.role.is_workload() || draft.sandboxes.binary_search(&cgroup.id).is_ok() {
                 continue;
             }
@@ -78,7 +79,12 @@ impl TaskLimits {
             let workload =
                 self.workloads.entry(cgroup.id).or_insert_with(|| Workload { patience, ..Workload::default() });
             workload.seen_at = pace.now;
-            if workload.timer.fire(&pace, workload.patience.min(search_period), cgroup.id) {
+            // A new limit matters only once tasks are added, and each of those takes memory.
+            if workload.patience < search_period || (*pulse == Pulse::Moved && known > 0) {
+                workload.moved_at = Some(pace.now);
+            }
+            let period = workload.patience.min(search_period);
+            if workload.timer.fire_unless_resting(&pace, period, cgroup.id, workload.moved_at) {
                 workload.patience *= 2.0;
                 let start = (self.version == Version::V1).then(|| v1_home(&self.procfs, cgroup, &mut self.reader));
                 workload.search(root, cgroup, subtree, start.flatten(), &mut self.reader);

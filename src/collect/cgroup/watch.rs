@@ -78,6 +78,11 @@ impl Watcher {
         }
     }
 
+    /// Whether the next `poll` would find nothing. False where nothing is watched, since it cannot be known.
+    pub fn is_quiet(&self) -> bool {
+        self.inotify.as_ref().is_some_and(|inotify| rustix::io::ioctl_fionread(inotify) == Ok(0))
+    }
+
     pub fn has_fired(&self, watch: &Watch) -> bool {
         self.overflowed || self.fired.contains(&watch.id)
     }

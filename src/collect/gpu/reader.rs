@@ -26,6 +26,7 @@ const HOW_TO_REACH: &str = "this node has or had an NVIDIA driver: check that it
     --gpu.nvml-library or, in a container, use the nvidia runtime with NVIDIA_VISIBLE_DEVICES=all and \
     NVIDIA_DRIVER_CAPABILITIES=utility";
 
+#[derive(Clone, Copy, Default)]
 pub struct Request {
     /// Outside the host's pid namespace, NVML may leave processes out.
     pub lists_every_process: bool,

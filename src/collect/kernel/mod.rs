@@ -20,8 +20,10 @@ use self::load::Loaded;
 use super::fault::Fault;
 use super::files::{self, Folder, Reader};
 use super::health::{Health, Outcome, Verdict};
-use super::source::{Draft, Purpose, Setup, Source};
+use super::source::{Draft, Glance, Purpose, Setup, Source};
+use crate::domain::cgroup::Role;
 use crate::domain::resource::Resource;
+use crate::domain::sighting::{Fact, Rank, Sighting};
 use crate::domain::status::{FaultKind, SourceInfo, SourceState, SourceStatus};
 
 static INFO: SourceInfo = SourceInfo {
@@ -62,14 +64,33 @@ impl Source for KernelSource {
         }
     }
 
+    /// Without these events a sudden failure is known only from the samples, so none is then left out.
+    fn glance(&mut self, _: Instant) -> Glance {
+        let Some(witness) = &mut self.witness else { return Glance::Stirring };
+        witness.drain();
+        let coverage = &witness.loaded.attached.coverage;
+        Glance::calm_if(coverage.kills && coverage.exits && witness.lost == 0 && witness.unread.iter().all(is_routine))
+    }
+
     fn status(&mut self, now: Instant) -> SourceStatus {
         self.health.status(now)
     }
 }
 
+/// As the end of a probe is. If it was a container's end, the removal of its cgroup shows that.
+fn is_routine(sighting: &Sighting) -> bool {
+    let is_in_container =
+        matches!(&sighting.home.workload, Some((_, own)) if matches!(own.role, Role::Container { .. }));
+    let highest = if is_in_container { Rank::Top } else { Rank::Member };
+    matches!(sighting.fact, Fact::Exit(exit) if exit.rank <= highest && exit.status.is_success())
+}
+
 struct Witness {
     loaded: Loaded,
     drain: Drain,
+    /// What has come, and how much was lost, since the last sample.
+    unread: Vec<Sighting>,
+    lost: u64,
     procfs: Arc<Folder>,
     reader: Reader,
 }
@@ -95,14 +116,19 @@ impl Witness {
     fn load(setup: &Setup) -> anyhow::Result<Self> {
         let root = rustix::fs::fstat(&setup.hierarchy.root)?.st_ino;
         let (loaded, drain) = (load::load(root, setup.config.kernel_events)?, Drain::new(root, setup.started));
-        Ok(Self { loaded, drain, procfs: setup.procfs.clone(), reader: Reader::default() })
+        Ok(Self { loaded, drain, unread: Vec::new(), lost: 0, procfs: setup.procfs.clone(), reader: Reader::default() })
+    }
+
+    fn drain(&mut self) {
+        self.lost += self.drain.run(&mut self.loaded.ring, &self.loaded.board, &mut self.unread);
     }
 
     fn read(&mut self, draft: &mut Draft, outcome: &mut Outcome) {
         let max_map_count = self.max_map_count();
-        let Loaded { attached, ring, board } = &mut self.loaded;
-        board.max_map_count.store(max_map_count.unwrap_or(u64::MAX), Relaxed);
-        let lost = self.drain.run(ring, board, &mut draft.sample.sightings);
+        self.loaded.board.max_map_count.store(max_map_count.unwrap_or(u64::MAX), Relaxed);
+        self.drain();
+        draft.sample.sightings.extend(std::mem::take(&mut self.unread));
+        let lost = std::mem::take(&mut self.lost);
 
         let coverage = &mut draft.sample.coverage;
         coverage.refusals.retain(|&resource| resource != Resource::Mappings || max_map_count.is_some());
@@ -113,7 +139,7 @@ impl Witness {
                 .add(Fault::new(FaultKind::Limit, "events came faster than they are read, and some are lost"));
             outcome.faults.counts[FaultKind::Limit as usize] = lost;
         }
-        outcome.verdict = attached.shortfall.as_deref().map(|reason| Verdict::new(SourceState::Up, reason));
+        outcome.verdict = self.loaded.attached.shortfall.as_deref().map(|reason| Verdict::new(SourceState::Up, reason));
     }
 
     /// The programs cannot read the kernel's variables, and an operator may raise this one at any time.

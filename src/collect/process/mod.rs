@@ -15,7 +15,7 @@ use super::fault::Faults;
 use super::files::{Folder, Reader};
 use super::health::Verdict;
 use super::pace::{Pace, Timer};
-use super::source::{Draft, Setup, Source};
+use super::source::{Draft, Setup, Source, Workload};
 use super::worker::{BlockingReader, Round, Worker};
 use crate::domain::cgroup::CgroupId;
 use crate::domain::processes::ProcessSummary;
@@ -166,15 +166,16 @@ pub fn source(setup: &Setup) -> Box<dyn Source> {
 impl Source for ProcessSource {
     fn read(&mut self, draft: &mut Draft) {
         let request = || {
-            let targets = draft.workloads().map(|(cgroup, members, subtree)| Target {
+            let targets = draft.workloads().map(|Workload { cgroup, members, subtree, pulse }| Target {
                 id: cgroup.id,
-                members,
-                subtree,
+                members: members.clone(),
+                subtree: subtree.clone(),
                 usage: [cgroup.memory.stat.active_file, cgroup.memory.stat.inactive_file]
                     .into_iter()
                     .flatten()
                     .fold(cgroup.memory.usage.unwrap_or(0), u64::saturating_sub),
                 unevictable: cgroup.memory.stat.unevictable,
+                pulse,
             });
             Some(ProcessRequest {
                 pace: draft.pace,

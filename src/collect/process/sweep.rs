@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::files::{self, Status};
 use super::visit::{Context, Process, Reading};
 use crate::collect::cgroup::place::Subtree;
-use crate::collect::pace::Timer;
+use crate::collect::pace::{Pulse, Timer};
 use crate::domain::cgroup::CgroupId;
 use crate::domain::processes::{Holding, Pile, ProcessSummary};
 use crate::domain::sample::Members;
@@ -31,6 +31,7 @@ pub struct Target {
     pub usage: u64,
     /// Locking pages that it already has moves this, and not its usage.
     pub unevictable: Option<u64>,
+    pub pulse: Pulse,
 }
 
 #[derive(Default)]
@@ -49,6 +50,8 @@ pub struct Sweep {
     statuses_read_at: f64,
     /// When a sweep last found that the memory use or the processes had changed at all.
     moved_at: Option<f64>,
+    /// Whether its figures have been held since its last turn. It is then at work, although they stand still.
+    was_held: bool,
     turns_skipped: u8,
     timer: Timer,
     pile: Option<(Holding, Option<Pile>)>,
@@ -92,8 +95,10 @@ impl Sweep {
     fn is_due(&mut self, target: &Target, context: &Context) -> bool {
         let same_members = self.members.as_ref().is_some_and(|members| Arc::ptr_eq(members, &target.members));
         let is_disturbed = !same_members || self.may_have_locked(target, context);
+        self.was_held |= target.pulse == Pulse::Held;
         if self.timer.fire(&context.pace, context.sweep_period, target.id) {
-            let at_rest = context.rests && !is_disturbed && target.usage == self.usage_at_start;
+            let is_at_work = std::mem::take(&mut self.was_held) || target.usage != self.usage_at_start;
+            let at_rest = context.rests && !is_disturbed && !is_at_work;
             self.turns_skipped = if at_rest { (self.turns_skipped + 1) % TURNS_AT_REST } else { 0 };
             return self.turns_skipped == 0;
         }

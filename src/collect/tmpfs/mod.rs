@@ -21,8 +21,8 @@ use self::table::Table;
 use self::viewer::Viewer;
 use super::fault::ReadError;
 use super::files::Folder;
-use super::pace::{Pace, Timer};
-use super::source::{Draft, Setup, Source};
+use super::pace::{Pace, Pulse, Timer};
+use super::source::{Draft, Setup, Source, Workload};
 use super::worker::{BlockingReader, Round, Worker};
 use crate::domain::cgroup::{CgroupId, Role};
 use crate::domain::sample::{MountSample, TmpfsUsage};
@@ -36,7 +36,6 @@ const HOST_ITEM: u64 = 1 << 62;
 struct TmpfsRequest {
     pub pace: Pace,
     pub viewers: Vec<Viewer>,
-    pub still: Vec<CgroupId>,
     /// Whether pid 1 is the host's, and not the agent's own container's.
     pub host_visible: bool,
 }
@@ -109,8 +108,11 @@ impl TmpfsReader {
     fn measure_all(&mut self, request: &TmpfsRequest, round: &mut Round) -> Vec<MountSample> {
         let mut samples = Vec::with_capacity(self.plan.mounts.len());
         let mut roots = Roots { procfs: &self.procfs, open: None };
+        let stirring = request.viewers.iter().filter(|viewer| viewer.pulse != Pulse::Still);
+        let pulses: FxHashMap<_, _> = stirring.map(|viewer| (viewer.id, viewer.pulse)).collect();
         for mount in &mut self.plan.mounts {
-            if let Some(sample) = self.rests.recall(&mount.identity, &request.still, &request.pace) {
+            let pulse = mount.identity.views.iter().filter_map(|(viewer, _)| pulses.get(viewer).copied()).max();
+            if let Some(sample) = self.rests.recall(&mount.identity, pulse.unwrap_or(Pulse::Still), &request.pace) {
                 samples.push(sample);
                 continue;
             }
@@ -213,16 +215,15 @@ pub fn source(setup: &Setup) -> Box<dyn Source> {
 impl Source for TmpfsSource {
     fn read(&mut self, draft: &mut Draft) {
         let request = || {
-            let viewers = draft.workloads().map(|(cgroup, members, subtree)| Viewer {
+            let viewers = draft.workloads().map(|Workload { cgroup, members, subtree, pulse }| Viewer {
                 id: cgroup.id,
                 identity: cgroup.identity.clone(),
-                members,
-                subtree,
+                members: members.clone(),
+                subtree: subtree.clone(),
                 is_container: matches!(cgroup.identity.role, Role::Container { .. }),
-                is_still: draft.still.binary_search(&cgroup.id).is_ok(),
+                pulse,
             });
-            let (viewers, still) = (viewers.collect(), draft.still.clone());
-            Some(TmpfsRequest { pace: draft.pace, viewers, still, host_visible: draft.host_visible })
+            Some(TmpfsRequest { pace: draft.pace, viewers: viewers.collect(), host_visible: draft.host_visible })
         };
         draft.sample.mounts = self.worker.call(draft.deadline(), request).cloned().unwrap_or_default();
     }

@@ -1,18 +1,17 @@
-//! Spares a large node the measuring of mounts that nobody writes to.
+//! Spares a large node the measuring of mounts that nobody is filling.
 //!
-//! The kernel charges a tmpfs page or file to its writer. So while no workload that has the mount changes its memory use,
-//! the mount can change only by what the kernel had charged ahead, or through a writer from outside. A reading now and
-//! then finds both, and a mount that has changed is then measured at every sample.
+//! The kernel charges a tmpfs page or file to its writer. So while the workloads that have the mount show nothing new, the
+//! mount can fill only by what the kernel had charged ahead, or through a writer from outside. A reading now and then
+//! finds both, and a mount that is fuller than ever is then measured at every sample.
 
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::collect::pace::{Pace, Timer};
-use crate::domain::cgroup::CgroupId;
-use crate::domain::sample::{MountIdentity, MountOrigin, MountSample, TmpfsUsage};
+use crate::collect::pace::{Pace, Pulse, Timer};
+use crate::domain::sample::{MountIdentity, MountOrigin, MountSample};
 
-/// A mount is at rest once it has been unchanged for this many samples.
+/// A mount is at rest once it has had no new high for this many samples.
 const SAMPLES_TO_REST: f64 = 30.0;
 
 #[derive(Default)]
@@ -22,22 +21,25 @@ pub struct Rests {
 
 struct Last {
     sample: MountSample,
-    changed_at: f64,
+    /// Of its bytes and of its inodes.
+    highs: [u64; 2],
+    rose_at: f64,
     seen_at: f64,
     timer: Timer,
 }
 
 impl Rests {
-    /// The mount's last reading, if that still stands. `still` are the workloads whose memory use has not changed, sorted.
-    pub fn recall(&mut self, mount: &Arc<MountIdentity>, still: &[CgroupId], pace: &Pace) -> Option<MountSample> {
+    /// The mount's last reading, if that still stands. `pulse` is the liveliest among the workloads that have it.
+    pub fn recall(&mut self, mount: &Arc<MountIdentity>, pulse: Pulse, pace: &Pace) -> Option<MountSample> {
         let last = self.by_device.get_mut(&mount.device).filter(|last| last.sample.identity == *mount)?;
-        let is_due = last.timer.fire(pace, pace.detail_interval, mount.device);
+        // A held workload's figures are of an earlier moment, and a fresh reading would not add up with them.
+        let is_due = pulse != Pulse::Held && last.timer.fire(pace, pace.detail_interval, mount.device);
         let has_known_writers = !mount.views.is_empty() && !matches!(mount.origin, MountOrigin::Host { .. });
         let stands = !is_due
+            && pulse != Pulse::Moved
             && has_known_writers
-            && pace.elapsed(last.changed_at, SAMPLES_TO_REST * pace.interval)
-            && is_half_empty(last.sample.usage)
-            && mount.views.iter().all(|(viewer, _)| still.binary_search(viewer).is_ok());
+            && pace.elapsed(last.rose_at, SAMPLES_TO_REST * pace.interval)
+            && last.sample.usage.is_half_empty();
         stands.then(|| {
             last.seen_at = pace.now;
             last.sample.clone()
@@ -45,20 +47,21 @@ impl Rests {
     }
 
     pub fn note(&mut self, sample: &MountSample, now: f64) {
-        let new = || Last { sample: sample.clone(), changed_at: now, seen_at: now, timer: Timer::default() };
+        let used = [sample.usage.bytes, sample.usage.inodes].map(|fill| fill.map_or(0, |fill| fill.used));
+        let new = || Last { sample: sample.clone(), highs: used, rose_at: now, seen_at: now, timer: Timer::default() };
         let last = self.by_device.entry(sample.identity.device).or_insert_with(new);
-        if last.sample.usage != sample.usage || last.sample.identity != sample.identity {
+        if last.sample.identity != sample.identity {
             *last = new();
         }
-        last.seen_at = now;
+        let highs = [0, 1].map(|kind| last.highs[kind].max(used[kind]));
+        if std::mem::replace(&mut last.highs, highs) != highs {
+            last.rose_at = now;
+        }
+        (last.sample.usage, last.seen_at) = (sample.usage, now);
     }
 
     /// Forgets the mounts that had no reading in this sample, so that none comes back with an old one.
     pub fn forget_unseen(&mut self, now: f64) {
         self.by_device.retain(|_, last| last.seen_at == now);
     }
-}
-
-fn is_half_empty(usage: TmpfsUsage) -> bool {
-    [usage.bytes, usage.inodes].into_iter().flatten().all(|fill| fill.used <= fill.free())
 }

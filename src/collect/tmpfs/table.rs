@@ -12,7 +12,7 @@ use super::statfs;
 use super::viewer::Viewer;
 use crate::collect::fault::{Faults, ReadError};
 use crate::collect::files::{Folder, Reader};
-use crate::collect::pace::{Pace, Timer};
+use crate::collect::pace::{Pace, Pulse, Timer};
 use crate::domain::sample::Members;
 
 /// How many processes are tried, or compared, from each end of a workload's list.
@@ -56,7 +56,7 @@ impl Table {
         // All of a container's processes share its mounts; a job's may not.
         let may_differ = new_members && (!viewer.is_container || self.entries.is_empty());
         // A new mount matters only once it is written to, and that moves the writer's memory use.
-        if self.patience < period || (!viewer.is_still && self.members.is_some()) {
+        if self.patience < period || (viewer.pulse == Pulse::Moved && self.members.is_some()) {
             self.moved_at = Some(pace.now);
         }
         let due = self.timer.fire_unless_resting(pace, self.patience.min(period), viewer.id, self.moved_at);

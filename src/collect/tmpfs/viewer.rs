@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::collect::cgroup::place::Subtree;
+use crate::collect::pace::Pulse;
 use crate::domain::cgroup::{CgroupId, CgroupIdentity};
 use crate::domain::sample::Members;
 
@@ -12,8 +13,7 @@ pub struct Viewer {
     pub members: Arc<Members>,
     pub subtree: Subtree,
     pub is_container: bool,
-    /// On a large node: its memory use is as it was at the sample before.
-    pub is_still: bool,
+    pub pulse: Pulse,
 }
 
 impl Viewer {

@@ -6,9 +6,10 @@ use crate::domain::budget::{Budget, Subject, Users};
 use crate::domain::resource::{Holder, Resource};
 use crate::domain::snapshot::Snapshot;
 
-pub fn all(snapshot: &Snapshot, eviction_threshold: Threshold) -> Vec<Budget> {
+/// `expected` is about how many there will be. Budgets are large, and a list that outgrows its room doubles it.
+pub fn all(snapshot: &Snapshot, eviction_threshold: Threshold, expected: usize) -> Vec<Budget> {
     let (of_pods, of_mounts, of_gpus) = users_of_shared(snapshot);
-    let mut budgets = Vec::with_capacity(2 * (snapshot.containers.len() + snapshot.mounts.len()) + snapshot.pods.len());
+    let mut budgets = Vec::with_capacity(expected + expected / 16);
     let mut add = |holder: Holder, subjects: &mut dyn Iterator<Item = (Subject, Users)>| {
         let resources: Vec<_> =
             Resource::ALL.into_iter().filter(|resource| resource.row().holders.contains(&holder)).collect();

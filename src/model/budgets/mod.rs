@@ -19,6 +19,7 @@ use crate::domain::snapshot::Snapshot;
 /// The budgets of successive snapshots, and what is remembered between them.
 pub struct Budgets {
     eviction_threshold: Threshold,
+    last_count: usize,
     pub outlook: outlook::Outlook,
     risks: risks::Risks,
 }
@@ -27,6 +28,7 @@ impl Budgets {
     pub fn new(config: &Config) -> Self {
         Self {
             eviction_threshold: config.node.eviction_threshold,
+            last_count: 0,
             outlook: outlook::Outlook::default(),
             risks: risks::Risks::default(),
         }
@@ -34,7 +36,7 @@ impl Budgets {
 
     /// What is used of each budget, its limit and its users, with no forecast yet.
     pub fn list(&self, snapshot: &Snapshot) -> Vec<Budget> {
-        list::all(snapshot, self.eviction_threshold)
+        list::all(snapshot, self.eviction_threshold, self.last_count)
     }
 
     /// Gives the snapshot's budgets their forecasts and risks, in the light of its news.
@@ -42,6 +44,7 @@ impl Budgets {
         let mut budgets = std::mem::take(&mut snapshot.budgets);
         self.outlook.forecast(&mut budgets, snapshot);
         self.risks.flag(&mut budgets, snapshot);
+        self.last_count = budgets.len();
         snapshot.budgets = budgets;
         snapshot.forecast_outcomes = self.outlook.outcomes;
     }

@@ -73,7 +73,7 @@ fn key(budget: &Budget, snapshot: &Snapshot) -> Option<Key> {
 
 #[derive(Default)]
 pub struct Outlook {
-    trackers: FxHashMap<Key, Tracker>,
+    trackers: FxHashMap<Key, Box<Tracker>>,
     plateaus: Plateaus,
     pub outcomes: OutcomeCounts,
 }
@@ -107,7 +107,7 @@ impl Outlook {
     pub fn restore(&mut self, saved: Saved<Vec<SavedTracker>>, first: &Sample) {
         let shift = saved.clock_shift(first);
         let trackers = saved.body.into_iter().filter(|tracker| saved.is_same_boot && tracker.kept.is_sound());
-        self.trackers.extend(trackers.map(|saved| (saved.key, Tracker::resume(saved.kept, shift, first.at))));
+        self.trackers.extend(trackers.map(|saved| (saved.key, Tracker::resume(saved.kept, shift, first.at).into())));
     }
 
     fn hear_of_failure(&mut self, death: &Death, now: f64) {
@@ -127,7 +127,7 @@ impl Outlook {
         let tracker = match self.trackers.entry(key) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(_) if budget.fill() < WORTH_TRACKING => return,
-            Entry::Vacant(new) => new.insert(Tracker::new(budget)),
+            Entry::Vacant(new) => new.insert(Tracker::new(budget).into()),
         };
         budget.forecast = tracker.observe(budget, snapshot, &mut self.plateaus);
         self.outcomes.count(budget.resource, tracker.take_outcome(snapshot.at));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::round::Round;
-use super::site::Site;
+use super::site::{Site, Sites};
 use crate::domain::cgroup::{CgroupId, CgroupIdentity, Role};
 use crate::domain::name::Platform;
 use crate::domain::sample::{CgroupSample, Sample};
@@ -19,7 +19,7 @@ pub fn hosts_runs(cgroup: &CgroupSample, seat: &Seat) -> bool {
     cgroup.identity.role.is_workload() && *seat != Seat::Sandbox
 }
 
-pub fn take_sightings(sites: &mut FxHashMap<CgroupId, Site>, seats: &[Seat], round: &mut Round) {
+pub fn take_sightings(sites: &mut Sites, seats: &[Seat], round: &mut Round) {
     let sample = round.sample;
     if sample.sightings.is_empty() {
         return;
@@ -42,7 +42,7 @@ pub fn take_sightings(sites: &mut FxHashMap<CgroupId, Site>, seats: &[Seat], rou
             home.workload.as_ref().filter(|(id, _)| is_new(id) && sites.len() < sampled.len() + MAX_UNSAMPLED);
         let unsampled = unsampled.and_then(|(id, identity)| Some((*id, vetted(identity, sample)?)));
         let Some((id, identity)) = unsampled.or(known) else { continue };
-        sites.entry(id).or_insert_with(|| Site::new(identity, sample.at)).take_sighting(id, sighting, round);
+        sites.entry(id).or_insert_with(|| Site::new(identity, sample.at).into()).take_sighting(id, sighting, round);
         if matches!(sighting.fact, Fact::OomKill { .. }) {
             for ancestor in home.lineage.iter().take_while(|level| **level != id) {
                 sites.get_mut(ancestor).into_iter().for_each(|site| site.kills.discount());

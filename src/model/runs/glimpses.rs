@@ -11,6 +11,7 @@ use crate::domain::snapshot::{Container, Gpu, Snapshot};
 
 pub const TRAIL_SECONDS: f64 = 60.0;
 const MOMENT_SECONDS: f64 = 5.0;
+const MOST_MOMENTS: usize = (TRAIL_SECONDS / MOMENT_SECONDS) as usize + 1;
 /// What a sample showed counts as the state at the end for this long, since a dying job frees its memory first.
 const LAST_LOOK_SECONDS: f64 = 10.0;
 /// A budget climbs steadily if its fill has risen this much in each of this many whole moments.
@@ -86,6 +87,7 @@ impl Glimpses {
             }
             None => {
                 self.trail.retain(|moment| now - moment.at <= TRAIL_SECONDS);
+                self.trail.reserve_exact(MOST_MOMENTS.saturating_sub(self.trail.len()));
                 self.trail.push_back(Moment { at: now, fills, unreclaimable, parts });
             }
         }

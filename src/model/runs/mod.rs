@@ -13,12 +13,10 @@ mod verdict;
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-
 use self::glimpses::TRAIL_SECONDS;
 use self::pods::{COINCIDENCE_SECONDS, Pods};
 use self::round::{Handover, Round};
-use self::site::Site;
+use self::site::{Site, Sites};
 use super::roster::Seat;
 use crate::domain::cgroup::{CgroupId, Role};
 use crate::domain::death::RunId;
@@ -34,7 +32,7 @@ const RECENT_SECONDS: f64 = 180.0;
 
 #[derive(Default)]
 pub struct Runs {
-    sites: FxHashMap<CgroupId, Site>,
+    sites: Sites,
     pods: Pods,
     last_run: RunId,
     has_sampled: bool,
@@ -64,7 +62,7 @@ impl Runs {
         let mut round = Round { sample, is_first, coverage, news, pods, last_run, handover };
         attribution::take_sightings(sites, seats, &mut round);
         for (cgroup, seat) in sample.cgroups.iter().zip(seats) {
-            let new_site = || Site::new(cgroup.identity.clone(), sample.at);
+            let new_site = || Site::new(cgroup.identity.clone(), sample.at).into();
             match &cgroup.identity.role {
                 Role::Pod { uid } => {
                     round.pods.observe(uid, seat.name(), cgroup.memory.oom_kills, (sample.at, is_first), round.news);
@@ -111,7 +109,7 @@ impl Runs {
         if !Arc::ptr_eq(&std::mem::replace(&mut self.pod_metadata, sample.pod_metadata.clone()), &sample.pod_metadata) {
             for site in pod_status::unseen_kills(&self.sites, self.watching_since.unwrap_or_default(), &mut round) {
                 // No cgroup has such an id.
-                self.sites.insert(CgroupId::MAX - site.run.as_ref().map_or(0, |run| run.id), site);
+                self.sites.insert(CgroupId::MAX - site.run.as_ref().map_or(0, |run| run.id), site.into());
             }
         }
         self.sites.values_mut().for_each(|site| site.review(&mut round));

@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-
 use super::glimpses::TRAIL_SECONDS;
 use super::pods::COINCIDENCE_SECONDS;
 use super::round::Round;
-use super::site::{REVISION_SECONDS, Site};
+use super::site::{REVISION_SECONDS, Site, Sites};
 use super::testimony::Kill;
-use crate::domain::cgroup::{CgroupId, CgroupIdentity, Role};
+use crate::domain::cgroup::{CgroupIdentity, Role};
 use crate::domain::death::{Certainty, Evidence};
 use crate::domain::name::WorkloadName;
 use crate::domain::sample::{NameBook, PodMetadata, Termination};
@@ -17,7 +15,7 @@ use crate::domain::sighting::ExitStatus;
 
 /// A kill that only the pod's counter shows is probably that of the container that vanished with it. If several did,
 /// or none, it stays the pod's alone.
-pub fn explain_pod_kills(sites: &mut FxHashMap<CgroupId, Site>, round: &mut Round) {
+pub fn explain_pod_kills(sites: &mut Sites, round: &mut Round) {
     let sample = round.sample;
     if round.coverage.kills {
         return;
@@ -54,7 +52,7 @@ pub fn explain_pod_kills(sites: &mut FxHashMap<CgroupId, Site>, round: &mut Roun
 }
 
 /// Gives each run that has stopped what its pod's status says of it.
-pub fn take_statuses(sites: &mut FxHashMap<CgroupId, Site>, round: &mut Round) {
+pub fn take_statuses(sites: &mut Sites, round: &mut Round) {
     let sample = round.sample;
     for site in sites.values_mut() {
         let Some((run, stopped_at)) = site.run.as_mut().and_then(|run| run.stopped_at.map(|at| (run, at))) else {
@@ -90,7 +88,7 @@ pub fn take_statuses(sites: &mut FxHashMap<CgroupId, Site>, round: &mut Round) {
 }
 
 /// Containers that a pod's status says were OOM-killed after `since` (Unix time), and that nothing else has seen.
-pub fn unseen_kills(sites: &FxHashMap<CgroupId, Site>, since: f64, round: &mut Round) -> Vec<Site> {
+pub fn unseen_kills(sites: &Sites, since: f64, round: &mut Round) -> Vec<Site> {
     let sample = round.sample;
     // An older one may have had a site that is forgotten by now.
     let since = since.max(sample.unix_time - REVISION_SECONDS / 2.0);
@@ -123,7 +121,7 @@ fn links<'a>(names: &'a NameBook, pod_uid: &str) -> &'a [(String, Arc<str>)] {
     names.pods.get(pod_uid).map_or(&[], |pod| &pod.containers)
 }
 
-fn has_container(sites: &FxHashMap<CgroupId, Site>, id_prefix: &str) -> bool {
+fn has_container(sites: &Sites, id_prefix: &str) -> bool {
     sites.values().any(|site| matches!(&site.identity.role, Role::Container { id, .. } if id.starts_with(id_prefix)))
 }
 

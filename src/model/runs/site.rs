@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use super::kill_count::KillCount;
 use super::pods::COINCIDENCE_SECONDS;
 use super::round::Round;
@@ -24,6 +26,9 @@ const UNMAPPING: (f64, u64) = (30.0, 16 << 20);
 pub const REVISION_SECONDS: f64 = 120.0;
 /// A counter that is first read this soon after its cgroup was made shows kills that are news.
 const YOUNG_SECONDS: f64 = 5.0;
+
+/// Boxed, since up to half of a table's slots are empty.
+pub type Sites = FxHashMap<CgroupId, Box<Site>>;
 
 pub struct Site {
     pub identity: Arc<CgroupIdentity>,

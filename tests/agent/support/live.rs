@@ -64,6 +64,13 @@ impl LiveNode {
         (cgroup, workload)
     }
 
+    /// Adds so many empty cgroups with a limit that the node counts as large.
+    pub fn crowd(&self) -> Vec<Cgroup> {
+        let others: Vec<_> = (0..400).map(|index| self.root.child(format!("other-{index}"))).collect();
+        others.iter().for_each(|other| other.set_limit(64 << 20));
+        others
+    }
+
     /// The cgroup of a pod in the namespace `default`.
     pub fn pod(&self, pod: &str) -> Cgroup {
         self.root.child(format!("kubepods/burstable/pod{}", pod_uid(pod)))

@@ -5,7 +5,7 @@
 #include "linux.h"
 #include "wire.h"
 
-enum { RING_BYTES = 1 << 20, MOST_LEVELS = 32, TALLIES_TRIED = 4 };
+enum { RING_BYTES = 1 << 19, MOST_LEVELS = 32, TALLIES_TRIED = 4 };
 // A cgroup that sends more than this of one kind in a second may use only the first part of the ring.
 enum { FAIR_SHARE = 16, FLOOD_BYTES = RING_BYTES / 4 };
 
