@@ -11,14 +11,16 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import floor
 import hooks
 import jobs
+import leads
 import servers
 import wrapped
 from node import Node, own_cgroup, remove_cgroups
@@ -27,8 +29,8 @@ from servers import Server
 HERE = Path(__file__).resolve().parent
 PODS, CONTAINERS, PROCESSES = 110, 250, 2000
 SCRAPE_INTERVAL = 10
-# Long enough for the agent's start-up reads to be over.
-WARM_UP = 30
+# Long enough for the agent's start-up reads to be over, and for it to have learnt how each container swings.
+WARM_UP = 60
 
 
 @dataclass
@@ -54,6 +56,14 @@ class Bench:
                 print(f"the source {source} is not up, so its cost is left out")
         print(f"memcliff serves {sum(not line.startswith('#') for line in lines):,} series for {expected:,} containers")
         return agent
+
+    @contextmanager
+    def never_calm(self) -> Iterator[None]:
+        """Adds a job with over half of its descriptors open, for whose sake the agent takes every sample."""
+        watched = self.node.add_lone_container()
+        watched.tell("fds 150")
+        yield
+        watched.process.kill()
 
     def compile(self, source: Path) -> Path:
         return compile_c(source, self.work)
@@ -106,14 +116,17 @@ def cost(bench: Bench) -> None:
 
 
 def busy_node(bench: Bench) -> None:
-    """A third of the containers allocate, and then jobs also come and go."""
-    usual, bench.node.busy = bench.node.busy, bench.node.containers[::3]
+    """One job keeps the agent awake; then a third of the containers allocate; then jobs also come and go."""
 
     def measure(agent: Server) -> None:
         cores, _ = compare([agent, servers.node_exporter(), servers.process_exporter(bench.work)], bench.seconds // 2)
         ratios = ", ".join(f"{cores[agent.name] / cores[peer]:.3f} of {peer}'s" for peer in list(cores)[1:])
         print(f"  memcliff's CPU is {ratios}")
 
+    print("one job has over half of its descriptors open, so the node is never calm")
+    with bench.never_calm():
+        measure(bench.agent())
+    usual, bench.node.busy = bench.node.busy, bench.node.containers[::3]
     print(f"{len(bench.node.busy)} containers allocate")
     measure(bench.agent())
     print(f"and {jobs.PER_SECOND} jobs end each second")
@@ -131,7 +144,28 @@ def busy_node(bench: Bench) -> None:
     bench.node.busy = usual
 
 
+def lead(bench: Bench) -> None:
+    """Compares with an agent that skips nothing, since every cgroup has its turn at each of its samples."""
+    config = bench.work / "wakeful.yaml"
+    config.write_text("sampling: {detail_interval: 1s}\n")
+    agent = servers.memcliff(bench.binary, bench.node, bench.work)
+    wakeful = servers.memcliff(bench.binary, bench.node, bench.work, f"--config.file={config}")
+    wakeful.name = "wakeful"
+    for leak in leads.LEAKS:
+        found = leads.leads(bench.node.add_lone_container(), leak, [agent, wakeful])
+        if not found[wakeful.name]:
+            sys.exit(f"the leak of {leak.resource} got no page, so there is nothing to compare")
+        print(f"  {leak.resource}: paged {found[agent.name]} s ahead, and {found[wakeful.name]} s with nothing skipped")
+    agent.stop()
+    wakeful.stop()
+
+
 def scrapes(bench: Bench) -> None:
+    with bench.never_calm():
+        scrape_new_samples(bench)
+
+
+def scrape_new_samples(bench: Bench) -> None:
     agent, peer = bench.agent(), servers.process_exporter(bench.work)
     latencies: dict[str, list[float]] = {agent.name: [], peer.name: []}
     for _ in range(100):
@@ -251,6 +285,7 @@ def scale(bench: Bench) -> None:
 PARTS: dict[str, Callable[[Bench], None]] = {
     "cost": cost,
     "busy": busy_node,
+    "lead": lead,
     "scrapes": scrapes,
     "series": series,
     "harm": harm,
