@@ -21,5 +21,6 @@ pub mod shared;
 mod slab;
 pub mod source;
 pub mod standpoint;
+mod swing;
 pub mod tmpfs;
 pub mod worker;

@@ -9,11 +9,12 @@ use super::fault::{Faults, ReadError};
 use super::files::{self, Folder, Reader};
 use super::health::{Health, Outcome, Verdict};
 use super::source::{Draft, Glance, Setup, Source};
+use super::swing::{self, Swing};
 use crate::domain::sample::{Meminfo, NodeSample, Stalls};
 use crate::domain::status::{SourceInfo, SourceState, SourceStatus};
 
 const ARC_STATS: &str = "spl/kstat/zfs/arcstats";
-/// A calm node's available memory stays within one part in this many of what the last sample found.
+/// A calm node's available memory stays within one part in this many of what recent samples found.
 const CALM_SHARE: u64 = 32;
 
 struct NodeReader {
@@ -116,31 +117,79 @@ static INFO: SourceInfo = SourceInfo {
 struct NodeSource {
     reader: NodeReader,
     health: Health,
-    available: Option<u64>,
+    available: Available,
+}
+
+/// What samples have found of the node's available memory.
+#[derive(Default)]
+struct Available {
+    last: Option<u64>,
+    swing: Swing,
+}
+
+impl Available {
+    fn note(&mut self, bytes: Option<u64>, now: f64) {
+        self.last = bytes;
+        bytes.inspect(|&bytes| self.swing.note(bytes, now, swing::LONGEST_SPAN_SECONDS));
+    }
+
+    fn is_usual(&self, bytes: u64) -> bool {
+        self.last.is_some_and(|last| {
+            let slack = last / CALM_SHARE;
+            bytes.abs_diff(last) <= slack || self.swing.nearly_covers(bytes, slack, bytes)
+        })
+    }
 }
 
 pub fn source(setup: &Setup) -> Box<dyn Source> {
     Box::new(NodeSource {
         reader: NodeReader::new(setup.procfs.clone()),
         health: Health::new(&INFO, setup.fault_memory),
-        available: None,
+        available: Available::default(),
     })
 }
 
 impl Source for NodeSource {
     fn read(&mut self, draft: &mut Draft) {
         draft.sample.node = self.health.time(|outcome| self.reader.read(outcome));
-        self.available = draft.sample.node.meminfo.mem_available;
+        self.available.note(draft.sample.node.meminfo.mem_available, draft.pace.now);
     }
 
     fn glance(&mut self, _: Instant) -> Glance {
         let mut now = None;
         let parse = |text: &[u8]| files::keyed_numbers(text, &mut [("MemAvailable:", &mut now)]);
         self.reader.parse("meminfo", &mut Faults::default(), parse);
-        Glance::calm_if(now.zip(self.available).is_some_and(|(now, then)| now.abs_diff(then) <= then / CALM_SHARE))
+        Glance::calm_if(now.is_some_and(|bytes| self.available.is_usual(bytes)))
     }
 
     fn status(&mut self, now: Instant) -> SourceStatus {
         self.health.status(now)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: u64 = 1 << 20;
+
+    fn after(mebibytes: impl Fn(u64) -> u64) -> impl Fn(u64) -> bool {
+        let mut available = Available::default();
+        (0..=100).for_each(|second| available.note(Some(mebibytes(second) * MIB), second as f64));
+        move |mebibytes| available.is_usual(mebibytes * MIB)
+    }
+
+    #[test]
+    fn available_memory_is_usual_near_its_recent_range_while_that_is_narrow() {
+        let steady = after(|_| 16_000);
+        assert!(steady(15_600) && !steady(15_200) && !steady(16_800));
+        let swinging = after(|second| 16_000 - second % 2 * 800);
+        assert!(swinging(15_200) && swinging(14_900) && !swinging(14_400) && !swinging(16_800));
+        assert!(!after(|second| 2_000 - second % 2 * 800)(1_200));
+    }
+
+    #[test]
+    fn a_fall_earns_no_slack_for_falling_further() {
+        assert!(!after(|second| 18_000 - second * 20)(15_400));
     }
 }

@@ -9,11 +9,11 @@ use std::sync::Arc;
 use super::memory::{KeptFiles, MemoryFiles};
 use super::place::Subtree;
 use super::roles::Chosen;
-use super::swing::{self, Swing};
 use super::watch::Watcher;
 use crate::collect::fault::Faults;
 use crate::collect::files::Reader;
 use crate::collect::pace::{self, Pace, Pulse, Timer};
+use crate::collect::swing::{self, Swing};
 use crate::domain::cgroup::{CgroupId, CgroupIdentity, Role};
 use crate::domain::sample::{CgroupMemory, CgroupSample, DmemRegion, Members, MemoryStat, OomKiller};
 

@@ -1,4 +1,4 @@
-//! The range in which a cgroup's memory has lately moved.
+//! The range in which a cgroup's memory, or the node's, has lately moved.
 //!
 //! Few workloads keep perfectly still, but most only go up and down a little. A reading inside that range can raise no
 //! peak and start no forecast, so on a large node it need not be followed up.
@@ -12,7 +12,7 @@ const ROOM_PER_WIDTH: u64 = 8;
 /// swing is reported again before they have lost it.
 const SPAN_SHARE_OF_PEAK_WINDOW: f64 = 0.4;
 /// A leak that starts below an old top is followed closely at the latest when that top is forgotten.
-const LONGEST_SPAN_SECONDS: f64 = 24.0;
+pub const LONGEST_SPAN_SECONDS: f64 = 24.0;
 
 pub fn span_for(peak_window: f64) -> f64 {
     (peak_window * SPAN_SHARE_OF_PEAK_WINDOW).min(LONGEST_SPAN_SECONDS)
@@ -75,9 +75,14 @@ impl Swing {
 
     /// Whether a reading lies in the range, and the range is narrow beside the `room` that is left.
     pub fn covers(&self, bytes: u64, room: u64) -> bool {
+        self.nearly_covers(bytes, CHARGE_BATCH, room)
+    }
+
+    /// As `covers`, for a reading that may lie outside by up to `slack`.
+    pub fn nearly_covers(&self, bytes: u64, slack: u64, room: u64) -> bool {
         self.range().is_some_and(|known| {
             let Range { low, high } = known.with(Range::at(bytes));
-            (known.low - low).max(high - known.high) <= CHARGE_BATCH && is_narrow(high - low, room)
+            (known.low - low).max(high - known.high) <= slack && is_narrow(high - low, room)
         })
     }
 
