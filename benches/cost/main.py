@@ -60,10 +60,9 @@ class Bench:
     @contextmanager
     def never_calm(self) -> Iterator[None]:
         """Adds a job with over half of its descriptors open, for whose sake the agent takes every sample."""
-        watched = self.node.add_lone_container()
-        watched.tell("fds 150")
+        end = self.node.start_job("fds 150")
         yield
-        watched.process.kill()
+        end(0)
 
     def compile(self, source: Path) -> Path:
         return compile_c(source, self.work)
@@ -284,10 +283,11 @@ def scale(bench: Bench) -> None:
 
 PARTS: dict[str, Callable[[Bench], None]] = {
     "cost": cost,
+    # Before the parts that leave the cgroups of their jobs behind.
+    "series": series,
     "busy": busy_node,
     "lead": lead,
     "scrapes": scrapes,
-    "series": series,
     "harm": harm,
     "hooks": kernel_hooks,
     "run": run,

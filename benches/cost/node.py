@@ -93,10 +93,11 @@ class Node:
         pod, shm = self._add_pod()
         return self._add_container(pod, "main", shm)
 
-    def start_job(self) -> Callable[[int], None]:
+    def start_job(self, *commands: str) -> Callable[[int], None]:
         """Adds a pod with one container. The function that it returns ends that with a status, and removes the pod."""
         pod, shm = self._add_pod()
         workload = self._add_container(pod, "main", shm)
+        workload.tell(*commands)
 
         def end(status: int) -> None:
             workload.process.communicate(f"exit {status}\n".encode())
